@@ -1,0 +1,20 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from labkernels.compiler import toolkit
+from labkernels.gpu import discovery
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+# nbval looks like a batch run, and it is the widgets that learners get.
+os.environ["LABKERNELS_WIDGETS"] = "1"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and discovery.live_device() is None:
+        pytest.skip(f"needs a GPU: {discovery.status().reason}")
+    if item.get_closest_marker("compiler") and not toolkit.available():
+        pytest.skip("needs NVRTC")

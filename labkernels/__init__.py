@@ -1,0 +1,42 @@
+"""A CUDA course in Jupyter notebooks: real kernels, knobs and live timing charts."""
+
+# Python imports this package at start-up (see cuda12.py), so every name below loads on first use.
+from labkernels import cuda12
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from labkernels import ops as ops
+    from labkernels.errors import CompileError as CompileError
+    from labkernels.errors import KernelFault as KernelFault
+    from labkernels.kernel import Kernel as Kernel
+    from labkernels.views.banner import setup as setup
+    from labkernels.views.explorer import explore as explore
+    from labkernels.views.source import show_source as show_source
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "CompileError": "errors",
+    "Kernel": "kernel",
+    "KernelFault": "errors",
+    "explore": "views.explorer",
+    "ops": "ops",
+    "setup": "views.banner",
+    "show_source": "views.source",
+}
+
+cuda12.watch_for_cupy()
+
+
+def __getattr__(name: str) -> object:
+    from importlib import import_module
+
+    if name not in _HOMES:
+        raise AttributeError(f"module 'labkernels' has no attribute {name!r}")
+    home = import_module(f"labkernels.{_HOMES[name]}")
+    globals()[name] = value = home if name == _HOMES[name] else getattr(home, name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

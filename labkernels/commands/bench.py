@@ -1,0 +1,38 @@
+"""`labkernels bench`: our fastest code beside its peers, in one run."""
+
+import argparse
+import json
+from dataclasses import asdict
+
+from tqdm import tqdm
+
+from labkernels import labs
+from labkernels.compiler import toolkit
+from labkernels.experiments.benchmark import Result
+from labkernels.gpu import discovery
+
+
+def main(args: argparse.Namespace) -> int:
+    benchmarks = [benchmark for name in args.labs or labs.names() for benchmark in labs.load(name).benchmarks]
+    device = discovery.require_device("labkernels bench")
+    results = [benchmark.run() for benchmark in tqdm(benchmarks, leave=False, disable=None)]
+    if args.json:
+        rows = [{**asdict(result), "missed": result.missed} for result in results]
+        report = {"format": 1, "source": "measured", "gpu": asdict(device), "compiler": str(toolkit.load())}
+        print(json.dumps({**report, "results": rows}, indent=1))
+        return 0
+    print(f"Measured on {device.name}, driver {device.driver}, {toolkit.load()}.")
+    print("A ratio is our speed over theirs; its target is in brackets.")
+    width = max((len(result.case) for result in results), default=0)
+    for result in results:
+        print(f"{result.case:<{width}} {result.seconds * 1e6:>10,.1f} us {result.rate:>11}  {_ratios(result)}")
+    return 0
+
+
+def _ratios(result: Result) -> str:
+    cells = []
+    for name, ratio in result.ratios.items():
+        target = result.targets.get(name)
+        verdict = f" [{target:.3g}{', MISSED' * (name in result.missed)}]" if target else ""
+        cells.append(f"{name} absent" if ratio is None else f"{ratio:,.3f} x {name}{verdict}")
+    return "; ".join(cells)

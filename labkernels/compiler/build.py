@@ -1,0 +1,140 @@
+"""The one compile path, for the GPU and the emulator alike, with its cache."""
+
+import base64
+import contextlib
+import hashlib
+import json
+import os
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from labkernels.compiler import diagnostics, signature, text, toolkit
+from labkernels.files import write_atomically
+
+CODE_OPTIONS = ("--std=c++17",)
+_REPORT_OPTIONS = ("--generate-line-info", "--ptxas-options=-v")
+_PROBE = Path(__file__).with_name("probe.cuh").read_text(encoding="utf-8")
+_CACHE_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Unit:
+    """What to compile: one kernel of one source."""
+
+    source: str
+    name: str
+    defines: tuple[tuple[str, str], ...] = ()
+    options: tuple[str, ...] = ()
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        return (*CODE_OPTIONS, *self.options, *(f"-D{key}={value}" for key, value in self.defines))
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Equal for units that differ only in comments and layout."""
+        return (text.code_only(self.source), self.name, self.flags)
+
+
+@dataclass(frozen=True)
+class Resources:
+    registers: int
+    shared_bytes: int  # static only
+    spill_bytes: int
+
+
+@dataclass(frozen=True, eq=False)
+class Compiled:
+    unit: Unit
+    entry: str
+    ptx: str
+    cubin: bytes
+    parameters: tuple[signature.Parameter, ...]
+    resources: Resources
+
+
+def cache_dir() -> Path:
+    return Path(os.environ.get("LABKERNELS_CACHE") or platformdirs.user_cache_dir("labkernels"))
+
+
+@lru_cache(maxsize=512)
+def build(unit: Unit, arch: int) -> Compiled:
+    """Compile for `sm_<arch>`."""
+    tools = toolkit.load()
+    flags = [f"--gpu-architecture=sm_{arch}", *_REPORT_OPTIONS, *unit.flags, "--pre-include=lk_probe.cuh"]
+    flags += [f"-I{folder}" for folder in tools.include_dirs]
+    key = repr((_CACHE_FORMAT, tools.version, flags, _PROBE, unit.source, unit.name))
+    path = cache_dir() / f"{hashlib.sha256(key.encode()).hexdigest()}.json"
+    try:
+        made = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        made = _run_nvrtc(unit, flags)
+        if not _reads_users_headers(unit):
+            # A full or read-only disk only costs the next compile.
+            with contextlib.suppress(OSError):
+                write_atomically(path, json.dumps(made).encode())
+    return Compiled(
+        unit,
+        made["entry"],
+        made["ptx"],
+        base64.b64decode(made["cubin"]),
+        signature.parameters(made["probe"], unit.source, unit.name),
+        _resources(made["log"], made["entry"]),
+    )
+
+
+def _reads_users_headers(unit: Unit) -> bool:
+    """Such a header may change while the source does not, so the result cannot be kept."""
+    included = re.findall(r'#\s*include\s*["<](.+?)[">]', unit.source)
+    searches = any(option.startswith(("-I", "--include-path")) for option in unit.options)
+    return searches or any(Path(header).is_file() for header in included)
+
+
+def _run_nvrtc(unit: Unit, flags: list[str]) -> dict[str, str]:
+    from cuda.bindings import nvrtc
+
+    def fetch(get_size: Any, get: Any) -> bytes:
+        buffer = bytearray(get_size(program)[1])
+        get(program, buffer)
+        return bytes(buffer)
+
+    def fetch_text(get_size: Any, get: Any) -> str:
+        return fetch(get_size, get).rstrip(b"\0").decode(errors="replace")
+
+    _, program = nvrtc.nvrtcCreateProgram(
+        unit.source.encode(), diagnostics.FILENAME.encode(), 1, [_PROBE.encode()], [b"lk_probe.cuh"]
+    )
+    try:
+        expressions = {"entry": unit.name, "probe": signature.probe_expression(unit.name)}
+        for expression in expressions.values():
+            nvrtc.nvrtcAddNameExpression(program, expression.encode())
+        (failed,) = nvrtc.nvrtcCompileProgram(program, len(flags), list(map(os.fsencode, flags)))
+        log = fetch_text(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
+        if failed:
+            raise diagnostics.compile_error(log, unit.source, unit.name)
+        return {
+            "log": log,
+            "ptx": fetch_text(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX),
+            "cubin": base64.b64encode(fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)).decode(),
+            **{
+                key: nvrtc.nvrtcGetLoweredName(program, expression.encode())[1].decode()
+                for key, expression in expressions.items()
+            },
+        }
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def _resources(log: str, entry: str) -> Resources:
+    report = log.partition(f"Compiling entry function '{entry}'")[2].partition("Compiling entry")[0]
+
+    def number(pattern: str) -> int:
+        found = re.search(pattern, report)
+        return int(found[1]) if found else 0
+
+    return Resources(number(r"Used (\d+) registers"), number(r"(\d+) bytes smem"), number(r"(\d+) bytes spill stores"))

@@ -1,0 +1,49 @@
+"""The little that is read from C++ source text itself, without the compiler."""
+
+import re
+from functools import lru_cache
+
+_LITERAL = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n]){1,4}'"""
+_LITERAL_OR_COMMENT = re.compile(rf"({_LITERAL})|//(?:\\\n|[^\n])*|/\*.*?\*/", re.DOTALL)
+_LITERAL_OR_SPACE = re.compile(rf"({_LITERAL})|[ \t]+")
+_ATTRIBUTE = re.compile(r"__(?:launch_bounds|cluster_dims|maxnreg)__\s*\((?:[^()]|\([^()]*\))*\)")
+
+
+def without_comments(source: str) -> str:
+    """Comments blanked out, with every remaining character where it was."""
+    return _LITERAL_OR_COMMENT.sub(lambda m: m[1] or re.sub(r"[^\n]", " ", m[0]), source)
+
+
+@lru_cache(maxsize=256)
+def code_only(source: str) -> str:
+    """The source without comments, blank lines or indentation: what a recording depends on."""
+    code = _LITERAL_OR_SPACE.sub(lambda m: m[1] or " ", without_comments(source))
+    return "\n".join(filter(None, map(str.strip, code.splitlines())))
+
+
+def kernel_names(source: str) -> list[str]:
+    code = _ATTRIBUTE.sub("", without_comments(source))
+    return list(dict.fromkeys(re.findall(r"__global__[\w\s]*?(\w+)\s*\(", code)))
+
+
+def parameter_declarations(source: str, kernel: str) -> list[str]:
+    """The kernel's parameters as written, for messages. Empty where macros hide them."""
+    function = re.sub(r"<.*", "", kernel, flags=re.DOTALL).split("::")[-1].strip()
+    definition = rf"\b{re.escape(function)}\s*\(((?:[^(){{}};]|\([^()]*\))*)\)\s*\{{"
+    found = re.search(definition, without_comments(source))
+    if not found:
+        return []
+    declarations, depth = [""], 0
+    for character in found[1]:
+        depth += (character in "(<[") - (character in ")>]")
+        if character == "," and depth == 0:
+            declarations.append("")
+        else:
+            declarations[-1] += character
+    tidy = (re.sub(r"\b__restrict(__)?\b|=.*", "", text) for text in declarations)
+    return [" ".join(text.split()) for text in tidy]
+
+
+def declared_name(declaration: str) -> str:
+    found = re.search(r"\(\s*\*\s*(\w+)\s*\)|(\w+)\s*(?:\[.*\])?$", declaration)
+    return (found[1] or found[2]) if found else ""

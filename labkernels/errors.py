@@ -1,0 +1,58 @@
+"""The errors that users meet. Each message names the cause, so notebooks show no traceback."""
+
+
+class LabError(Exception):
+    """Something that the user can put right."""
+
+    def _render_traceback_(self) -> list[str]:
+        # IPython's hook: the library's own frames would only bury the message.
+        return [f"\x1b[31m{type(self).__name__}\x1b[0m: {self}"]
+
+
+class CompilerUnavailable(LabError, RuntimeError):
+    """NVRTC is not installed, or does not exist for this platform."""
+
+
+class GpuUnavailable(LabError, RuntimeError):
+    """The work needs a GPU and there is no usable one."""
+
+
+class CompileError(LabError):
+    """The CUDA C++ does not compile. `line` is the first faulty line, where there is one."""
+
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+class ArgumentTypeError(LabError, TypeError):
+    """An argument does not match the C++ signature."""
+
+
+class ArgumentValueError(LabError, ValueError):
+    """An argument has the right type and an impossible value, shape or layout."""
+
+
+class InvalidSetting(LabError, ValueError):
+    """This combination of knobs cannot run, or has no recording."""
+
+
+class WrongResult(LabError):
+    """A kernel's output differs from its reference."""
+
+
+class RecordingError(LabError, ValueError):
+    """A file is not a recording that this release can read."""
+
+
+class WorkerDied(LabError, RuntimeError):
+    """The GPU worker ended in the middle of a call. The next call starts a new one."""
+
+
+class KernelFault(LabError):
+    """A kernel did something illegal. `line` is None where a GPU, which cannot tell, found it."""
+
+    def __init__(self, message: str, kind: str = "", line: int | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.line = line

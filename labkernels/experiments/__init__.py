@@ -1,0 +1,28 @@
+"""Declare an experiment once; widgets, recordings, benchmarks and tests all derive from it."""
+
+from labkernels.errors import InvalidSetting
+from labkernels.experiments.checking import noise
+from labkernels.experiments.experiment import Experiment
+from labkernels.experiments.measurement import BANDWIDTH, FLOPS, TIME, Measurement, Metric
+from labkernels.experiments.parts import DEVICE_COPY, Ceiling, Knob, Peer, PeerAbsent, Values, Variant
+from labkernels.kernel import Launch, blocks_for
+
+__all__ = [
+    "BANDWIDTH",
+    "DEVICE_COPY",
+    "FLOPS",
+    "TIME",
+    "Ceiling",
+    "Experiment",
+    "InvalidSetting",
+    "Knob",
+    "Launch",
+    "Measurement",
+    "Metric",
+    "Peer",
+    "PeerAbsent",
+    "Values",
+    "Variant",
+    "blocks_for",
+    "noise",
+]

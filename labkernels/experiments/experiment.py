@@ -1,0 +1,155 @@
+"""Experiment: the one declaration."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from labkernels.errors import ArgumentValueError, InvalidSetting
+from labkernels.experiments import measurement, sources
+from labkernels.experiments.checking import Workbench
+from labkernels.experiments.measurement import BANDWIDTH, Measurement, Metric
+from labkernels.experiments.parts import DEVICE_COPY, Arrays, Ceiling, Knob, Peer, Settings, Values, Variant
+from labkernels.experiments.point import Point, key_of
+from labkernels.gpu.device import Device
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_SETTINGS = 1000
+_MAX_COMBINATIONS = 100 * MAX_SETTINGS
+_RESERVED = {"variant", "gpu", "x"}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Experiment:
+    """See docs/experiments.md.
+
+    `problem(knobs, gpu)` gives the sizes and types that the arrays depend on. `inputs`, `reference`,
+    `work` and the peers see only those, so all variants of one problem share their arrays and
+    are timed in turn. `awkward` overrides sizes with ones that expose mistakes.
+    """
+
+    name: str
+    title: str
+    variants: Sequence[Variant]
+    knobs: Sequence[Knob]
+    problem: Callable[[Values, Device], Mapping[str, Any]]
+    awkward: Sequence[Mapping[str, Any]]
+    inputs: Callable[[Values, Any], Arrays]
+    reference: Callable[[Values, Any, Arrays], Arrays]
+    work: Callable[[Values], float]
+    metric: Metric = BANDWIDTH
+    ceiling: Ceiling | None = DEVICE_COPY
+    peers: Sequence[Peer] = ()
+    tolerance: float = 0.0  # relative to the largest expected value
+    cold_cache: bool = True
+    folder: Path | None = None  # its own recordings are in `folder / "recordings"`
+
+    def __post_init__(self) -> None:
+        knobs, variants = [knob.name for knob in self.knobs], [variant.name for variant in self.variants]
+        strays = {name for variant in self.variants for name in variant.ignores} - set(knobs)
+        mistakes = {
+            "its name must be an identifier": not self.name.isidentifier(),
+            "it needs variants with distinct names": not variants or len(set(variants)) < len(variants),
+            f"knobs need distinct names other than {sorted(_RESERVED)}": len(set(knobs) - _RESERVED) < len(knobs),
+            "every knob needs values": not all(len(knob.values) for knob in self.knobs),
+            f"a variant ignores {sorted(strays)}, which are not knobs": strays,
+            f"it may offer at most {MAX_SETTINGS:,} valid settings": self._combinations() > _MAX_COMBINATIONS,
+        }
+        for mistake, made in mistakes.items():
+            if made:
+                raise ArgumentValueError(f"Experiment {self.name!r}: {mistake}.")
+        colored = [replace(v, color=i) if v.color is None else v for i, v in enumerate(self.variants)]
+        object.__setattr__(self, "variants", tuple(colored))
+
+    def __repr__(self) -> str:
+        return f"<Experiment {self.name}: {self.title}>"
+
+    @cached_property
+    def all_knobs(self) -> tuple[Knob, ...]:
+        return (Knob("variant", [variant.name for variant in self.variants]), *self.knobs)
+
+    @property
+    def reference_names(self) -> list[str]:
+        return [reference.name for reference in (self.ceiling, *self.peers) if reference]
+
+    def knob(self, name: str) -> Knob:
+        for knob in self.all_knobs:
+            if knob.name == name:
+                return knob
+        raise InvalidSetting(f"{self.name} has no knob {name!r}. It has {', '.join(k.name for k in self.all_knobs)}.")
+
+    def variant(self, name: str) -> Variant:
+        return next(variant for variant in self.variants if variant.name == name)
+
+    def settings(self, asked: Mapping[str, object], device: Device | None) -> Settings:
+        """A valid value for every knob."""
+        for name in asked:
+            self.knob(name)
+        return {knob.name: knob.choose(asked.get(knob.name), device) for knob in self.all_knobs}
+
+    def heeded(self, settings: Settings) -> Settings:
+        ignored = self.variant(settings["variant"]).ignores
+        return {name: value for name, value in settings.items() if name not in ignored}
+
+    def point(self, asked: Mapping[str, object], device: Device) -> Point:
+        """Raises InvalidSetting, with the reason, if these knobs cannot run on `device`."""
+        settings = self.heeded(self.settings(asked, device))
+        point = Point(self, settings, dict(self.problem(Values(**settings), device)))
+        if device.arch < point.variant.min_arch:
+            raise InvalidSetting(
+                f"{point.variant.name} needs sm_{point.variant.min_arch}; the {device.name} is sm_{device.arch}."
+            )
+        _ = point.launches
+        return point
+
+    def points(self, device: Device, across: Sequence[str] | None = None, **fixed: object) -> list[Point]:
+        """Every valid setting of the knobs `across` (by default, all), with the others as `fixed`."""
+        base = self.settings(fixed, device)
+        knobs = self.all_knobs if across is None else [self.knob(name) for name in across]
+        found = {key_of(point.settings): point for point in self._valid(base, knobs, device)}
+        if len(found) > MAX_SETTINGS:
+            raise ArgumentValueError(f"{self.name} has {len(found):,} valid settings; the limit is {MAX_SETTINGS:,}.")
+        return list(found.values())
+
+    def workbench(self, problem: Mapping[str, Any], xp: Any) -> Workbench:
+        sizes = Values(**problem)
+        inputs = self.inputs(sizes, xp)
+        return Workbench(xp, inputs, self.reference(sizes, xp, inputs), self.tolerance)
+
+    def measure(self, gpu: str | None = None, **knobs: object) -> Measurement:
+        """Time one setting on this GPU; with none, or with `gpu` naming a recording, look it up."""
+        source = sources.choose(self, gpu)
+        return source.measure(self.point(knobs, source.device))
+
+    def sweep(self, *across: str, gpu: str | None = None, **fixed: object) -> "pd.DataFrame":
+        """A row for each valid setting of the knobs `across`, with the others as `fixed`."""
+        source = sources.choose(self, gpu)
+        return measurement.frame(source.measure_all(self.points(source.device, across, **fixed)))
+
+    def run(self, sizes: Mapping[str, Any], inputs: Arrays | None = None, **knobs: object) -> Arrays:
+        """Run one variant on NumPy arrays, check it against the reference, and return all the arrays."""
+        source = sources.choose(self)
+        point = self.point(knobs, source.device).resized(sizes)
+        given = replace(self, inputs=lambda problem, xp: {**self.inputs(problem, xp), **(inputs or {})})
+        bench = given.workbench(point.problem, np)
+        for launch in point.launches:
+            launch.run(bench.arrays)
+        bench.verify(str(point))
+        return bench.arrays
+
+    def _combinations(self) -> int:
+        return len(self.variants) * math.prod(len(knob.values) for knob in self.knobs)
+
+    def _valid(self, base: Settings, knobs: Sequence[Knob], device: Device) -> Iterator[Point]:
+        for values in itertools.product(*(knob.values for knob in knobs)):
+            try:
+                yield self.point({**base, **{k.name: v for k, v in zip(knobs, values, strict=True)}}, device)
+            except InvalidSetting:
+                continue

@@ -1,0 +1,108 @@
+"""Check, then time, points of one problem. Runs inside the worker."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from labkernels.errors import ArgumentValueError, InvalidSetting
+from labkernels.experiments.checking import Workbench
+from labkernels.experiments.measurement import Footprint, Outcome, Timing
+from labkernels.experiments.parts import Peer, PeerAbsent, Values
+from labkernels.experiments.point import Point
+
+if TYPE_CHECKING:
+    from labkernels.experiments.experiment import Experiment
+
+Run = Callable[[], object]
+# A display needs some memory too, and on Windows the driver pages to the host instead of failing.
+_SHARE_OF_FREE_MEMORY = 0.85
+
+
+def time_points(points: Sequence[Point]) -> list[Outcome | InvalidSetting]:
+    """The points share one experiment and one problem."""
+    try:
+        with gpu_memory() as cupy:
+            return _time_points(points, cupy)
+    except MemoryError:
+        return [InvalidSetting("This size does not fit in the GPU's free memory. Choose a smaller one.")] * len(points)
+
+
+@contextmanager
+def gpu_memory() -> Iterator[Any]:
+    """CuPy, held to what is free now; what it took is given back afterwards."""
+    import cupy
+
+    pool = cupy.get_default_memory_pool()
+    pool.set_limit(pool.total_bytes() + int(cupy.cuda.Device().mem_info[0] * _SHARE_OF_FREE_MEMORY))
+    try:
+        yield cupy
+    finally:
+        pool.free_all_blocks()
+        pool.set_limit(0)
+
+
+def references(experiment: "Experiment", sizes: Values, bench: Workbench, cupy: Any) -> dict[str, Run]:
+    """The ceiling, and each peer that is installed, checked and ready to time."""
+    runs = {peer.name: run for peer in experiment.peers if (run := checked_peer(peer, sizes, bench, cupy))}
+    if experiment.ceiling:
+        runs[experiment.ceiling.name] = experiment.ceiling.prepare(experiment.work(sizes), cupy)
+    return runs
+
+
+def checked_peer(peer: Peer, sizes: Values, bench: Workbench, cupy: Any) -> Run | None:
+    bench.reset()
+    try:
+        run = peer.prepare(sizes, cupy, bench.arrays)
+    except (PeerAbsent, ImportError):
+        return None
+    run()
+    bench.verify(peer.name)
+    return run
+
+
+def _time_points(points: Sequence[Point], cupy: Any) -> list[Outcome | InvalidSetting]:
+    from labkernels.gpu import timer
+
+    experiment, problem = points[0].experiment, points[0].problem
+    awkward = [(sizes, experiment.workbench({**problem, **sizes}, cupy)) for sizes in experiment.awkward]
+    bench = experiment.workbench(problem, cupy)
+    runs: dict[Point, Run] = {}
+    refused: dict[Point, InvalidSetting] = {}
+    for point in points:
+        try:
+            for sizes, small in awkward:
+                _checked(point.resized(sizes), small)
+            runs[point] = _checked(point, bench)
+        except ArgumentValueError as error:
+            refused[point] = InvalidSetting(str(error))
+
+    others = references(experiment, Values(**problem), bench, cupy)
+    samples = timer.sample([*runs.values(), *others.values()], experiment.cold_cache)
+    times = dict(zip([*runs, *others], map(Timing.of, samples), strict=True))
+    theirs = {name: times.get(name) for name in experiment.reference_names}
+    return [refused.get(point) or Outcome(times[point], theirs, _footprints(point)) for point in points]
+
+
+def _checked(point: Point, bench: Workbench) -> Run:
+    steps = [launch.prepare(bench.arrays) for launch in point.launches]
+
+    def run() -> None:
+        for step in steps:
+            step()
+
+    bench.reset()
+    run()
+    bench.verify(str(point))
+    return run
+
+
+def _footprints(point: Point) -> tuple[Footprint, ...]:
+    from labkernels.gpu.launch import load
+
+    footprints = []
+    for launch in point.launches:
+        loaded, (_, block, dynamic) = load(launch.kernel.unit), launch.configuration
+        used = loaded.compiled.resources
+        occupancy = round(loaded.occupancy(block, dynamic), 4)
+        footprints.append(Footprint(used.registers, used.shared_bytes + dynamic, used.spill_bytes, occupancy))
+    return tuple(footprints)

@@ -1,0 +1,102 @@
+"""A timed point, and where its number came from."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from labkernels.experiments.point import Point
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`value(work, seconds)` is what a chart's y axis shows."""
+
+    name: str
+    unit: str
+    value: Callable[[float, float], float]
+
+
+BANDWIDTH = Metric("useful bandwidth", "GB/s", lambda work, seconds: work / seconds / 1e9)
+FLOPS = Metric("arithmetic rate", "TFLOP/s", lambda work, seconds: work / seconds / 1e12)
+TIME = Metric("time", "µs", lambda work, seconds: seconds * 1e6)
+
+
+class Timing(NamedTuple):
+    """Seconds: the median, and the quartiles around it."""
+
+    median: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, samples: Sequence[float]) -> "Timing":
+        return cls(*(float(f"{seconds:.5g}") for seconds in np.percentile(samples, [50, 25, 75])))
+
+
+class Footprint(NamedTuple):
+    """What one launch takes of a multiprocessor."""
+
+    registers: int
+    shared_bytes: int
+    spill_bytes: int
+    occupancy: float
+
+
+class Outcome(NamedTuple):
+    """What the GPU reports for a point. `references` has None for a peer that is absent."""
+
+    time: Timing
+    references: dict[str, Timing | None]
+    footprints: tuple[Footprint, ...]
+
+
+@dataclass(frozen=True)
+class Measurement:
+    point: "Point"
+    source: Literal["measured", "recorded"]
+    gpu: str
+    time: Timing
+    references: dict[str, Timing | None]  # the ceiling and the peers, from the same run
+    footprints: tuple[Footprint, ...]
+
+    @property
+    def label(self) -> str:
+        return f"{self.source} on {self.gpu}"
+
+    @property
+    def value(self) -> float:
+        return self.value_of(self.time.median)
+
+    def value_of(self, seconds: float, metric: Metric | None = None) -> float:
+        return (metric or self.point.experiment.metric).value(self.point.work, seconds)
+
+    def speed_over(self, reference: str) -> float | None:
+        """How many times as fast as the ceiling or a peer this is."""
+        theirs = self.references.get(reference)
+        return theirs.median / self.time.median if theirs else None
+
+    def row(self) -> dict[str, Any]:
+        experiment = self.point.experiment
+        rate = {} if experiment.metric.unit == TIME.unit else {experiment.metric.unit: self.value}
+        return {
+            **{knob.name: self.point.settings.get(knob.name) for knob in experiment.all_knobs},
+            **{f"{name} µs": seconds * 1e6 for name, seconds in self.time._asdict().items()},
+            **rate,
+            **{f"speed / {name}": self.speed_over(name) for name in self.references},
+            "registers": max(footprint.registers for footprint in self.footprints),
+            "shared bytes": max(footprint.shared_bytes for footprint in self.footprints),
+            "occupancy": min(footprint.occupancy for footprint in self.footprints),
+            "source": self.source,
+            "gpu": self.gpu,
+        }
+
+
+def frame(measurements: Iterable[Measurement]) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame([measurement.row() for measurement in measurements]).convert_dtypes()

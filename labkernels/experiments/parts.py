@@ -1,0 +1,91 @@
+"""The parts that an Experiment is declared from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+from labkernels.errors import InvalidSetting
+from labkernels.experiments.checking import noise
+from labkernels.gpu.device import Device
+from labkernels.kernel import Launch
+
+Values = SimpleNamespace  # knob settings or problem sizes, read as attributes
+Settings = dict[str, Any]
+Arrays = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Knob:
+    """`default` is one of `values`, or a function that picks one to suit the GPU."""
+
+    name: str
+    values: Sequence[int | float | str]
+    default: int | float | str | Callable[[Device], int | float | str] | None = None
+    label: str = ""
+
+    @property
+    def title(self) -> str:
+        return self.label or self.name
+
+    def choose(self, asked: object, device: Device | None) -> Any:
+        """The value meant by `asked`, which may be text from a command line, or None for the default."""
+        if asked is None:
+            asked = self.default
+            if callable(asked):
+                asked = asked(device) if device else None
+            if asked is None:
+                return self.values[0]
+        spelt = str(getattr(asked, "__name__", asked)).strip().lower()
+        for value in self.values:
+            if spelt == str(value).lower() or (isinstance(asked, int | float) and asked == value):
+                return value
+        raise InvalidSetting(f"{self.name} cannot be {asked!r}. Choose from {', '.join(map(str, self.values))}.")
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One way to solve the problem.
+
+    `launch` gets the knobs and the problem's sizes, and returns a Launch or several. It raises
+    InvalidSetting, with the reason, for knobs that it cannot run with.
+    """
+
+    name: str
+    launch: Callable[[Values], Launch | Sequence[Launch]]
+    summary: str = ""
+    ignores: Sequence[str] = ()  # knobs that make no difference to it
+    min_arch: int = 0
+    color: int | None = None  # its place in the palette; by default, its place in the experiment
+
+
+class PeerAbsent(Exception):
+    """A peer's library is not installed, or cannot do this problem."""
+
+
+@dataclass(frozen=True)
+class Peer:
+    """Someone else's solution, timed beside ours.
+
+    `prepare(problem, xp, arrays)` returns the function to time, which fills the outputs in `arrays`.
+    """
+
+    name: str
+    prepare: Callable[[Values, Any, Arrays], Callable[[], object]]
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    """The hardware's limit: `prepare(work, xp)` returns the quickest way to do that much work."""
+
+    name: str
+    prepare: Callable[[float, Any], Callable[[], object]]
+
+
+def _device_copy(bytes_moved: float, xp: Any) -> Callable[[], object]:
+    source = noise(xp, (int(bytes_moved) // 8 or 1,), "float32")
+    target = xp.empty_like(source)
+    return lambda: target.data.copy_from_device_async(source.data, source.nbytes)
+
+
+DEVICE_COPY = Ceiling("device copy", _device_copy)

@@ -1,0 +1,62 @@
+"""One setting of an experiment's knobs, worked out for one problem size."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from labkernels.errors import ArgumentValueError, InvalidSetting
+from labkernels.experiments.parts import Settings, Values, Variant
+from labkernels.kernel import Launch
+
+if TYPE_CHECKING:
+    from labkernels.experiments.experiment import Experiment
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    experiment: "Experiment"
+    settings: Settings  # the variant, and the knobs that it heeds
+    problem: Mapping[str, Any]
+
+    def __str__(self) -> str:
+        return describe(self.settings)
+
+    @property
+    def variant(self) -> Variant:
+        return self.experiment.variant(self.settings["variant"])
+
+    @cached_property
+    def work(self) -> float:
+        return float(self.experiment.work(Values(**self.problem)))
+
+    @cached_property
+    def launches(self) -> tuple[Launch, ...]:
+        planned = self.variant.launch(Values(**{**self.settings, **self.problem}))
+        launches = (planned,) if isinstance(planned, Launch) else tuple(planned)
+        try:
+            for launch in launches:
+                _ = launch.configuration
+        except ArgumentValueError as error:
+            raise InvalidSetting(str(error)) from None
+        return launches
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with whatever could change the time, and not with comments."""
+        launches = [(launch.kernel.unit.identity, launch.configuration, launch.args) for launch in self.launches]
+        facts = [launches, dict(self.problem), self.work, self.experiment.cold_cache]
+        return hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+    def resized(self, sizes: Mapping[str, Any]) -> "Point":
+        return Point(self.experiment, self.settings, {**self.problem, **sizes})
+
+
+def describe(settings: Mapping[str, Any]) -> str:
+    return ", ".join(str(value) if name == "variant" else f"{name} {value}" for name, value in settings.items())
+
+
+def key_of(settings: Mapping[str, Any]) -> str:
+    return json.dumps(settings, sort_keys=True)

@@ -1,0 +1,83 @@
+"""Make recordings: compile in parallel, time what is missing or stale, and save as it goes."""
+
+import datetime
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from queue import SimpleQueue
+
+import cpuinfo
+from filelock import FileLock
+
+from labkernels.compiler import toolkit
+from labkernels.compiler.build import Unit, build, cache_dir
+from labkernels.experiments import live, recording, sources
+from labkernels.experiments.experiment import Experiment
+from labkernels.experiments.point import Point, key_of
+from labkernels.experiments.recording import Entry, Recording
+from labkernels.gpu import discovery, worker
+
+_MOST_COMPILERS = 16
+
+
+def stale_points(experiment: Experiment, stored: Recording) -> list[Point]:
+    """The valid settings that the recording lacks, or holds for an older kernel."""
+    return [point for point in experiment.points(stored.device) if not stored.current(point)]
+
+
+def record(
+    experiment: Experiment, folder: Path, progress: Callable[[int, int], object] = lambda done, total: None
+) -> Recording:
+    device = discovery.require_device("Recording")
+    path = recording.path_for(folder, experiment, device)
+    with FileLock(cache_dir() / f"{path.name}.lock"):
+        fresh = Recording(path, device, str(toolkit.load()), "")
+        stored = recording.read(path) if path.exists() else fresh
+        # One file describes one set-up. Under another driver or compiler, every point is redone.
+        if (stored.device.driver, stored.compiler) != (device.driver, fresh.compiler):
+            stored = fresh
+        if stored.device.array_bytes != device.array_bytes:
+            stored = replace(stored, device=device)
+        stored.cpu = stored.cpu or cpuinfo.get_cpu_info().get("brand_raw", "unknown")
+
+        todo = stale_points(experiment, stored)
+        progress(0, len(todo))
+        _compile_all(todo, device.arch)
+        done = 0
+        for batch in sources.batches(todo):
+            today = datetime.date.today().isoformat()
+            for point, outcome in zip(batch, worker.run(live.time_points, batch), strict=True):
+                stored.entries[key_of(point.settings)] = Entry(point.settings, point.fingerprint, today, outcome)
+            stored.save()
+            done += len(batch)
+            progress(done, len(todo))
+        offered = [key_of(point.settings) for point in experiment.points(stored.device)]
+        stored.entries = {key: stored.entries[key] for key in offered}
+        stored.save()
+        return stored
+
+
+def _compile_all(points: Sequence[Point], arch: int) -> None:
+    """Fill the disk cache. NVRTC holds a lock for much of a compile, so this takes processes."""
+    sized = [point.resized(sizes) for point in points for sizes in ({}, *point.experiment.awkward)]
+    units = {launch.kernel.unit for point in sized for launch in point.launches}
+    compilers = [worker.Worker() for _ in range(min(os.cpu_count() or 1, _MOST_COMPILERS))]
+    idle: SimpleQueue[worker.Worker] = SimpleQueue()
+    for compiler in compilers:
+        idle.put(compiler)
+
+    def compile_one(unit: Unit) -> None:
+        compiler = idle.get()
+        try:
+            compiler.run(build, unit, arch)
+        finally:
+            idle.put(compiler)
+
+    try:
+        with ThreadPoolExecutor(len(compilers)) as pool:
+            list(pool.map(compile_one, units))
+    finally:
+        for compiler in compilers:
+            compiler.stop()

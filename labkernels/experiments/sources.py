@@ -1,0 +1,126 @@
+"""Where an experiment's times come from: this GPU, or a recording."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Literal
+from weakref import WeakKeyDictionary
+
+from labkernels.errors import GpuUnavailable, InvalidSetting
+from labkernels.experiments import live, recording
+from labkernels.experiments.measurement import Measurement, Outcome
+from labkernels.experiments.point import Point, key_of
+from labkernels.gpu import discovery, worker
+from labkernels.gpu.device import Device
+
+if TYPE_CHECKING:
+    from labkernels.experiments.experiment import Experiment
+
+POINTS_PER_CALL = 16  # short enough for a slow GPU to meet the worker's deadline
+_timed: "WeakKeyDictionary[Experiment, dict[str, Outcome | InvalidSetting]]" = WeakKeyDictionary()
+
+
+class Source(ABC):
+    kind: Literal["measured", "recorded"]
+    device: Device
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind} on {self.device.name}"
+
+    @abstractmethod
+    def _outcome(self, point: Point) -> Outcome | InvalidSetting | None: ...
+
+    def is_known(self, point: Point) -> bool:
+        """Whether `measure` answers at once."""
+        return self._outcome(point) is not None
+
+    def fetch(self, points: Sequence[Point]) -> None:  # noqa: B027 - a recording knows all it ever will
+        """Make these points known."""
+
+    def forget(self) -> None:  # noqa: B027
+        """Have the points timed afresh."""
+
+    def measure(self, point: Point) -> Measurement:
+        self.fetch([point])
+        outcome = self._outcome(point)
+        if not isinstance(outcome, Outcome):
+            raise InvalidSetting(str(outcome))
+        return Measurement(point, self.kind, self.device.name, *outcome)
+
+    def measure_all(self, points: Sequence[Point]) -> list[Measurement]:
+        """Those that have a time. If none has, the reason is raised."""
+        self.fetch(points)
+        measurements = []
+        for point in points:
+            with contextlib.suppress(InvalidSetting):
+                measurements.append(self.measure(point))
+        if not points:
+            raise InvalidSetting("None of these settings is valid.")
+        return measurements or [self.measure(points[0])]
+
+
+class Live(Source):
+    kind = "measured"
+
+    def __init__(self, experiment: "Experiment", device: Device) -> None:
+        self.device = device
+        self._outcomes = _timed.setdefault(experiment, {})
+
+    def _outcome(self, point: Point) -> Outcome | InvalidSetting | None:
+        return self._outcomes.get(point.fingerprint)
+
+    def fetch(self, points: Sequence[Point]) -> None:
+        for batch in batches([point for point in points if not self.is_known(point)]):
+            outcomes = worker.run(live.time_points, batch)
+            self._outcomes.update(zip((point.fingerprint for point in batch), outcomes, strict=True))
+
+    def forget(self) -> None:
+        self._outcomes.clear()
+
+
+class Recorded(Source):
+    kind = "recorded"
+
+    def __init__(self, stored: recording.Recording) -> None:
+        self.device, self.recording = stored.device, stored
+
+    def _outcome(self, point: Point) -> Outcome | InvalidSetting:
+        if entry := self.recording.current(point):
+            return entry.outcome
+        changed = key_of(point.settings) in self.recording.entries
+        why = "The kernel or its launch has changed since it was" if changed else "This setting was not"
+        return InvalidSetting(f"{why} recorded on the {self.device.name}, so there is no time to show.")
+
+
+def batches(points: Sequence[Point]) -> Iterator[list[Point]]:
+    """Points of one problem together, so that they share arrays and are timed in turn."""
+    by_problem = defaultdict(list)
+    for point in points:
+        by_problem[repr(point.problem)].append(point)
+    for alike in by_problem.values():
+        yield from (alike[start : start + POINTS_PER_CALL] for start in range(0, len(alike), POINTS_PER_CALL))
+
+
+def available(experiment: "Experiment") -> list[Source]:
+    """In order of preference: this GPU, the user's recordings, the shipped ones."""
+    device = discovery.live_device()
+    found: list[Source] = [Live(experiment, device)] if device else []
+    return found + [Recorded(stored) for stored in recording.find(experiment)]
+
+
+def choose(experiment: "Experiment", gpu: str | None = None) -> Source:
+    """The preferred source, or the first recording with `gpu` in its GPU's name."""
+    if gpu is None and (device := discovery.live_device()):
+        return Live(experiment, device)
+    recordings = recording.find(experiment)
+    for stored in recordings:
+        if gpu is None or gpu.lower() in stored.device.name.lower():
+            return Recorded(stored)
+    if gpu is None:
+        raise GpuUnavailable(
+            f"{experiment.name} has no recording, so timing it needs a GPU. {discovery.status().reason}"
+        )
+    names = ", ".join(stored.device.name for stored in recordings) or "none"
+    raise InvalidSetting(f"{experiment.name} has no recording on a GPU like {gpu!r}. It has: {names}.")

@@ -1,0 +1,22 @@
+"""What the rest of the package needs to know about a GPU."""
+
+from dataclasses import dataclass
+
+MIB = 1 << 20
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    arch: int  # 90 for compute capability 9.0
+    multiprocessors: int
+    l2_bytes: int
+    free_bytes: int
+    driver: str
+
+    @property
+    def array_bytes(self) -> int:
+        """A good size for one array: well past the L2 cache, with room for many more beside it."""
+        past_the_cache = 1 << (max(4 * self.l2_bytes, 64 * MIB) - 1).bit_length()
+        affordable = 1 << (max(self.free_bytes // 32, MIB).bit_length() - 1)
+        return min(past_the_cache, affordable)

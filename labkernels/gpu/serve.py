@@ -1,0 +1,65 @@
+"""The worker process's own loop."""
+
+import ctypes
+import os
+import queue
+import signal
+import sys
+import tempfile
+import threading
+import traceback
+from typing import IO, Any
+
+from labkernels.errors import LabError
+from labkernels.gpu import channel, faults
+
+MAX_PRINTED_BYTES = 1 << 20
+
+
+def main() -> None:
+    # Jupyter interrupts the whole process group; the notebook decides what happens to us.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    inbox: queue.SimpleQueue[channel.Parts] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
+    # A kernel's printf goes to the C library's stdout, so capture the descriptor itself.
+    with tempfile.TemporaryFile(buffering=0) as printed:
+        os.dup2(printed.fileno(), 1)
+        while True:
+            channel.send(replies, _answer(inbox.get(), printed))
+
+
+def _listen(requests: IO[bytes], inbox: queue.SimpleQueue[channel.Parts]) -> None:
+    try:
+        while True:
+            inbox.put(channel.receive(requests))
+    finally:
+        os._exit(0)  # the notebook has gone: leave even from inside a kernel
+
+
+def _answer(request: channel.Parts, printed: IO[bytes]) -> channel.Parts:
+    result: Any = None
+    error: BaseException | None = None
+    try:
+        function, args = channel.decode(request)
+        result = function(*args)
+    except Exception as caught:
+        error = faults.translate(caught)
+        if not isinstance(error, LabError):
+            error.add_note("In the worker:\n" + "".join(traceback.format_tb(caught.__traceback__)[1:]))
+    output = _drain(printed)
+    try:
+        return channel.encode((result, error, output))
+    except Exception as unsendable:
+        return channel.encode((None, RuntimeError(repr(error or unsendable)), output))
+
+
+def _drain(printed: IO[bytes]) -> str:
+    sys.stdout.flush()
+    ctypes.CDLL("ucrtbase" if os.name == "nt" else None).fflush(None)
+    printed.seek(0)
+    output = printed.read(MAX_PRINTED_BYTES) + (b"\n[output cut at 1 MiB]\n" if printed.read(1) else b"")
+    printed.seek(0)
+    printed.truncate()
+    return output.decode(errors="replace")

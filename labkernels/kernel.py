@@ -1,0 +1,146 @@
+"""Kernel: CUDA C++ that Python can call."""
+
+import operator
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from labkernels import arguments, regions
+from labkernels.arguments import Dim3, Shape
+from labkernels.compiler.build import Compiled, Unit, build
+from labkernels.errors import ArgumentTypeError, ArgumentValueError
+from labkernels.gpu import discovery, worker
+
+REFERENCE_ARCH = 80  # what is compiled for where no GPU decides
+# Template arguments: the C++ type for a dtype, and one that moves so many bytes in one access.
+C_TYPES = {"float16": "half", "float32": "float", "float64": "double"}
+WORD_TYPES = {1: "unsigned char", 2: "unsigned short", 4: "unsigned", 8: "uint2", 16: "uint4"}
+
+
+class Kernel:
+    """One `__global__` function of `source`. It compiles on first use.
+
+    `name` may carry a namespace and template arguments. `defines` become macros, and `options` go
+    to NVRTC as they are.
+    """
+
+    def __init__(
+        self, source: str, name: str, defines: Mapping[str, object] | None = None, options: Sequence[str] = ()
+    ) -> None:
+        if not isinstance(source, str):
+            raise ArgumentTypeError("Kernel takes CUDA C++ as text. For a file, use Kernel.from_file.")
+        macros = {key: int(value) if isinstance(value, bool) else value for key, value in (defines or {}).items()}
+        self.unit = Unit(source, name, tuple(sorted((k, str(v)) for k, v in macros.items())), tuple(options))
+
+    @classmethod
+    def from_file(
+        cls,
+        path: str | os.PathLike[str],
+        name: str,
+        defines: Mapping[str, object] | None = None,
+        options: Sequence[str] = (),
+    ) -> "Kernel":
+        return cls(Path(path).read_text(encoding="utf-8-sig"), name, defines, options)
+
+    @property
+    def source(self) -> str:
+        return self.unit.source
+
+    @property
+    def name(self) -> str:
+        return self.unit.name
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.name}>"
+
+    def compile(self, arch: int | None = None) -> Compiled:
+        """PTX, cubin, parameters and resource use for `sm_<arch>`; by default, for this machine's GPU."""
+        if arch is None:
+            device = discovery.live_device()
+            arch = device.arch if device else REFERENCE_ARCH
+        return build(self.unit, arch)
+
+    def __call__(self, grid: Shape, block: Shape, args: Sequence[Any], shared_mem: int = 0) -> None:
+        """Launch it. Arrays change in place: NumPy's once the kernel has succeeded, CuPy's asynchronously."""
+        if isinstance(args, tuple | list) and any(map(arguments.is_cupy, args)):
+            self.prepare(grid, block, args, shared_mem)()
+            return
+        grid, block, shared_mem = _configuration(grid, block, shared_mem)
+        device = discovery.require_device("Running a kernel")
+        parameters = build(self.unit, device.arch).parameters
+        bound = arguments.bind(self.name, parameters, args)
+        contents, placed = regions.gather(parameters, bound)
+        results = worker.run(_run_on_copies, self.unit, grid, block, shared_mem, contents, placed)
+        regions.scatter(results, placed, bound)
+
+    def prepare(self, grid: Shape, block: Shape, args: Sequence[Any], shared_mem: int = 0) -> "partial[None]":
+        """Check a launch on CuPy arrays once, and return a function that makes it."""
+        grid, block, shared_mem = _configuration(grid, block, shared_mem)
+        launch = launch_module()
+        loaded = launch.load(self.unit)
+        loaded.admit(block, shared_mem)
+        bound = arguments.bind(self.name, loaded.compiled.parameters, args)
+        for parameter, arg in zip(loaded.compiled.parameters, bound, strict=True):
+            if isinstance(arg, np.ndarray):
+                raise ArgumentTypeError(
+                    f"{self.name}: {parameter} is a NumPy array among CuPy arrays. Use one kind for all."
+                )
+        return partial(loaded.function, grid, block, launch.for_cupy(bound), shared_mem)
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A launch as plain data. A string among `args` names an array that is supplied later."""
+
+    kernel: Kernel
+    grid: Shape
+    block: Shape
+    args: tuple[Any, ...]
+    shared_mem: int = 0
+
+    @property
+    def configuration(self) -> tuple[Dim3, Dim3, int]:
+        return _configuration(self.grid, self.block, self.shared_mem)
+
+    def arguments(self, arrays: Mapping[str, Any]) -> list[Any]:
+        unknown = [arg for arg in self.args if isinstance(arg, str) and arg not in arrays]
+        if unknown:
+            raise ArgumentValueError(
+                f"{self.kernel.name}: no array is called {unknown[0]!r}; there are {list(arrays)}."
+            )
+        return [arrays[arg] if isinstance(arg, str) else arg for arg in self.args]
+
+    def prepare(self, arrays: Mapping[str, Any]) -> "partial[None]":
+        return self.kernel.prepare(self.grid, self.block, self.arguments(arrays), self.shared_mem)
+
+    def run(self, arrays: Mapping[str, Any]) -> None:
+        self.kernel(self.grid, self.block, self.arguments(arrays), self.shared_mem)
+
+
+def blocks_for(items: int, per_block: int) -> int:
+    """How many blocks cover `items`."""
+    return -(-items // per_block)
+
+
+def _configuration(grid: Shape, block: Shape, shared_mem: int) -> tuple[Dim3, Dim3, int]:
+    if not isinstance(shared_mem, int | np.integer) or shared_mem < 0:
+        raise ArgumentValueError(f"shared_mem is a whole number of bytes from 0 up, not {shared_mem!r}.")
+    return arguments.dim3("grid", grid), arguments.dim3("block", block), operator.index(shared_mem)
+
+
+@cache
+def launch_module() -> ModuleType:
+    """Imported late, since it imports CuPy."""
+    from labkernels.gpu import launch
+
+    return launch
+
+
+def _run_on_copies(*args: Any) -> Any:
+    return launch_module().run_on_copies(*args)

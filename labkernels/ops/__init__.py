@@ -1,0 +1,5 @@
+"""Each lab's fastest kernel, as a plain function of NumPy or CuPy arrays."""
+
+from labkernels.ops.transposing import transpose
+
+__all__ = ["transpose"]

@@ -1,0 +1,132 @@
+"""ops.transpose, and the choice of transpose.cu's parameters for a shape."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from labkernels.arguments import is_cupy
+from labkernels.errors import ArgumentTypeError, ArgumentValueError
+from labkernels.gpu import discovery, worker
+from labkernels.kernel import WORD_TYPES, Kernel, Launch, blocks_for, launch_module
+
+_SECTOR, _WIDEST = 32, 16
+_MOST_REMEMBERED = 4096
+# Launches that have passed every check, under all that the checks depend on.
+_ready: dict[tuple[Any, ...], tuple[Callable[..., None], Any, Any, tuple[Any, ...], int]] = {}
+
+
+def transpose(a: Any, out: Any = None) -> Any:
+    """`a.T` as a C-contiguous array, for a 2-D array whose elements have 1, 2, 4, 8 or 16 bytes."""
+    if type(out) is type(a) and is_cupy(a):
+        source, target = a.data.ptr, out.data.ptr
+        if ready := _ready.get(_key(a, out, source, target)):
+            function, grid, block, sizes, nbytes = ready
+            if abs(source - target) >= nbytes:
+                function(grid, block, (out, a, *sizes))
+                return out
+    _check(a, out)
+    return _on_cupy(a, out) if is_cupy(a) else _on_numpy(a, out)
+
+
+def plan(rows: int, cols: int, itemsize: int, source: int = 0, target: int = 0) -> Launch:
+    """The launch for arrays "a" and "out" that start at addresses `source` and `target`."""
+    widest = _WIDEST // itemsize
+    load = math.gcd(cols, source // itemsize, widest)
+    tile_rows, tile_cols, threads, band = _tiling(rows, cols, itemsize)
+    if rows <= tile_rows:  # a block writes whole rows, back to back
+        store, skew = math.gcd(rows, target // itemsize, widest), 0
+    else:
+        store, skew = widest, _SECTOR // itemsize if (rows * itemsize | target) % _SECTOR else 0
+    down, across = blocks_for(rows + max(skew - 1, 0), tile_rows), blocks_for(cols, tile_cols)
+    kernel = _kernel(WORD_TYPES[itemsize], tile_rows, tile_cols, threads, load, store, skew)
+    return Launch(kernel, down * across, threads, ("out", "a", rows, cols, down, across, min(band, down)))
+
+
+def _tiling(rows: int, cols: int, itemsize: int) -> tuple[int, int, int, int]:
+    area = 16384 // itemsize
+    side = 64 if itemsize <= 4 else 32
+    if cols < side:
+        thin = 1 << (cols - 1).bit_length()
+        return area // thin, thin, 256, 1
+    if rows < side:
+        thin = 1 << (rows - 1).bit_length()
+        return thin, area // 2 // thin, 256, 1
+    return area // side, side, 256, 8
+
+
+@cache
+def _kernel(*template_arguments: object) -> Kernel:
+    name = f"transpose_fastest<{', '.join(map(str, template_arguments))}>"
+    return Kernel.from_file(Path(__file__).with_name("transpose.cu"), name)
+
+
+def _key(a: Any, out: Any, source: int, target: int) -> tuple[Any, ...]:
+    device = launch_module().current_device()
+    return a.shape, a.strides, a.dtype, out.shape, out.strides, out.dtype, source & 31, target & 31, device
+
+
+def _check(a: Any, out: Any) -> None:
+    if not (isinstance(a, np.ndarray) or is_cupy(a)):
+        raise ArgumentTypeError(f"transpose takes a NumPy or CuPy array, not {type(a).__name__}.")
+    if a.ndim != 2:
+        raise ArgumentValueError(f"transpose takes a 2-D array, not one of shape {a.shape}.")
+    if a.dtype.hasobject or a.itemsize not in WORD_TYPES:
+        raise ArgumentTypeError(f"transpose takes numbers of 1, 2, 4, 8 or 16 bytes, not {a.dtype}.")
+    if out is None:
+        return
+    if not (is_cupy(out) if is_cupy(a) else isinstance(out, np.ndarray)):
+        raise ArgumentTypeError("transpose: a and out must both be NumPy arrays, or both CuPy arrays.")
+    if out.dtype != a.dtype:
+        raise ArgumentTypeError(f"transpose: out must be {a.dtype} like a, not {out.dtype}.")
+    if out.shape != a.shape[::-1]:
+        raise ArgumentValueError(f"transpose: out must have shape {a.shape[::-1]}, not {out.shape}.")
+    if not out.flags.c_contiguous or not (is_cupy(out) or out.flags.writeable):
+        raise ArgumentValueError("transpose: out must be C-contiguous and writeable.")
+
+
+def _on_cupy(a: Any, out: Any) -> Any:
+    import cupy
+
+    out = cupy.empty(a.shape[::-1], a.dtype) if out is None else out
+    if a.size == 0:
+        return out
+    if not a.flags.c_contiguous or abs(a.data.ptr - out.data.ptr) < a.nbytes:
+        a = a.copy()
+    key = _key(a, out, a.data.ptr, out.data.ptr)
+    if key not in _ready:
+        launch = plan(a.shape[0], a.shape[1], a.itemsize, a.data.ptr, out.data.ptr)
+        prepared = launch.prepare({"a": a, "out": out})
+        grid, block, args, _ = prepared.args
+        if len(_ready) >= _MOST_REMEMBERED:
+            _ready.clear()
+        _ready[key] = ready = (prepared.func, grid, block, args[2:], a.nbytes)
+    else:
+        ready = _ready[key]
+    function, grid, block, sizes, _ = ready
+    function(grid, block, (out, a, *sizes))
+    return out
+
+
+def _on_numpy(a: np.ndarray, out: np.ndarray | None) -> np.ndarray:
+    if a.size == 0:
+        return np.empty(a.shape[::-1], a.dtype) if out is None else out
+    discovery.require_device("ops.transpose")
+    result = worker.run(_in_worker, _as_words(np.ascontiguousarray(a))).view(a.dtype)
+    if out is None:
+        return result
+    out[...] = result
+    return out
+
+
+def _in_worker(a: np.ndarray) -> np.ndarray:
+    import cupy
+
+    return cupy.asnumpy(transpose(cupy.asarray(a)))  # type: ignore[no-any-return]
+
+
+def _as_words(array: Any) -> Any:
+    return array.view("complex128" if array.itemsize == 16 else f"uint{8 * array.itemsize}")
