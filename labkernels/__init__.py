@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from labkernels.kernel import Kernel as Kernel
     from labkernels.views.banner import setup as setup
     from labkernels.views.explorer import explore as explore
+    from labkernels.views.pictures import show_pictures as show_pictures
+    from labkernels.views.scenes import chart as chart
     from labkernels.views.source import show_source as show_source
 
 __version__ = "0.1.0"
@@ -19,9 +21,11 @@ _HOMES = {
     "CompileError": "errors",
     "Kernel": "kernel",
     "KernelFault": "errors",
+    "chart": "views.scenes",
     "explore": "views.explorer",
     "ops": "ops",
     "setup": "views.banner",
+    "show_pictures": "views.pictures",
     "show_source": "views.source",
 }
 

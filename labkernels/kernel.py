@@ -13,7 +13,7 @@ import numpy as np
 
 from labkernels import arguments, regions
 from labkernels.arguments import Dim3, Shape
-from labkernels.compiler.build import Compiled, Unit, build
+from labkernels.compiler.build import Compiled, Unit, build, users_headers
 from labkernels.errors import ArgumentTypeError, ArgumentValueError
 from labkernels.gpu import discovery, worker
 
@@ -36,7 +36,8 @@ class Kernel:
         if not isinstance(source, str):
             raise ArgumentTypeError("Kernel takes CUDA C++ as text. For a file, use Kernel.from_file.")
         macros = {key: int(value) if isinstance(value, bool) else value for key, value in (defines or {}).items()}
-        self.unit = Unit(source, name, tuple(sorted((k, str(v)) for k, v in macros.items())), tuple(options))
+        spelt = tuple(sorted((key, str(value)) for key, value in macros.items()))
+        self.unit = Unit(source, name, spelt, tuple(options), users_headers(source, options))
 
     @classmethod
     def from_file(

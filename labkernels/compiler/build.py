@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -30,6 +31,7 @@ class Unit:
     name: str
     defines: tuple[tuple[str, str], ...] = ()
     options: tuple[str, ...] = ()
+    headers: tuple[tuple[str, str], ...] = ()  # names and contents, from users_headers
 
     @property
     def flags(self) -> tuple[str, ...]:
@@ -38,7 +40,7 @@ class Unit:
     @property
     def identity(self) -> tuple[object, ...]:
         """Equal for units that differ only in comments and layout."""
-        return (text.code_only(self.source), self.name, self.flags)
+        return (text.code_only(self.source), self.name, self.flags, *(text.code_only(h) for _, h in self.headers))
 
 
 @dataclass(frozen=True)
@@ -68,16 +70,15 @@ def build(unit: Unit, arch: int) -> Compiled:
     tools = toolkit.load()
     flags = [f"--gpu-architecture=sm_{arch}", *_REPORT_OPTIONS, *unit.flags, "--pre-include=lk_probe.cuh"]
     flags += [f"-I{folder}" for folder in tools.include_dirs]
-    key = repr((_CACHE_FORMAT, tools.version, flags, _PROBE, unit.source, unit.name))
+    key = repr((_CACHE_FORMAT, tools.version, flags, _PROBE, unit))
     path = cache_dir() / f"{hashlib.sha256(key.encode()).hexdigest()}.json"
     try:
         made = json.loads(path.read_bytes())
     except (OSError, ValueError):
         made = _run_nvrtc(unit, flags)
-        if not _reads_users_headers(unit):
-            # A full or read-only disk only costs the next compile.
-            with contextlib.suppress(OSError):
-                write_atomically(path, json.dumps(made).encode())
+        # A full or read-only disk only costs the next compile.
+        with contextlib.suppress(OSError):
+            write_atomically(path, json.dumps(made).encode())
     return Compiled(
         unit,
         made["entry"],
@@ -88,11 +89,20 @@ def build(unit: Unit, arch: int) -> Compiled:
     )
 
 
-def _reads_users_headers(unit: Unit) -> bool:
-    """Such a header may change while the source does not, so the result cannot be kept."""
-    included = re.findall(r'#\s*include\s*["<](.+?)[">]', unit.source)
-    searches = any(option.startswith(("-I", "--include-path")) for option in unit.options)
-    return searches or any(Path(header).is_file() for header in included)
+def users_headers(source: str, options: Sequence[str]) -> tuple[tuple[str, str], ...]:
+    """The user's own headers that the source reaches, read now so that an edit makes a new unit."""
+    named = [re.sub(r"^(-I|--include-path=)", "", o) for o in options if o.startswith(("-I", "--include-path="))]
+    found: dict[Path, str] = {}
+    pending = [(Path(), source)]
+    while pending:
+        beside, content = pending.pop()
+        for quote, name in re.findall(r'#\s*include\s*(["<])(.+?)[">]', content):
+            places = [Path(folder, name).resolve() for folder in ([beside, *named] if quote == '"' else named)]
+            header = next(filter(Path.is_file, places), None)
+            if header and header not in found:
+                found[header] = header.read_text(encoding="utf-8-sig")
+                pending.append((header.parent, found[header]))
+    return tuple((header.name, content) for header, content in found.items())
 
 
 def _run_nvrtc(unit: Unit, flags: list[str]) -> dict[str, str]:

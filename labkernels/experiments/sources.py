@@ -1,6 +1,5 @@
 """Where an experiment's times come from: this GPU, or a recording."""
 
-import contextlib
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -29,6 +28,10 @@ class Source(ABC):
     def label(self) -> str:
         return f"{self.kind} on {self.device.name}"
 
+    @property
+    def menu_label(self) -> str:
+        return self.label
+
     @abstractmethod
     def _outcome(self, point: Point) -> Outcome | InvalidSetting | None: ...
 
@@ -49,16 +52,16 @@ class Source(ABC):
             raise InvalidSetting(str(outcome))
         return Measurement(point, self.kind, self.device.name, *outcome)
 
-    def measure_all(self, points: Sequence[Point]) -> list[Measurement]:
-        """Those that have a time. If none has, the reason is raised."""
+    def timed(self, points: Sequence[Point]) -> list[Measurement]:
+        """Those that have a time."""
         self.fetch(points)
-        measurements = []
-        for point in points:
-            with contextlib.suppress(InvalidSetting):
-                measurements.append(self.measure(point))
+        return [self.measure(point) for point in points if isinstance(self._outcome(point), Outcome)]
+
+    def measure_all(self, points: Sequence[Point]) -> list[Measurement]:
+        """As `timed`, but if none has a time, the reason is raised."""
         if not points:
             raise InvalidSetting("None of these settings is valid.")
-        return measurements or [self.measure(points[0])]
+        return self.timed(points) or [self.measure(points[0])]
 
 
 class Live(Source):
@@ -86,6 +89,12 @@ class Recorded(Source):
     def __init__(self, stored: recording.Recording) -> None:
         self.device, self.recording = stored.device, stored
 
+    @property
+    def menu_label(self) -> str:
+        """Two recordings may be of the same kind of GPU."""
+        dates = [entry.date for entry in self.recording.entries.values()]
+        return f"{self.label}, {max(dates, default='empty')} ({self.recording.path.parent})"
+
     def _outcome(self, point: Point) -> Outcome | InvalidSetting:
         if entry := self.recording.current(point):
             return entry.outcome
@@ -94,13 +103,13 @@ class Recorded(Source):
         return InvalidSetting(f"{why} recorded on the {self.device.name}, so there is no time to show.")
 
 
-def batches(points: Sequence[Point]) -> Iterator[list[Point]]:
+def batches(points: Sequence[Point], size: int = POINTS_PER_CALL) -> Iterator[list[Point]]:
     """Points of one problem together, so that they share arrays and are timed in turn."""
     by_problem = defaultdict(list)
     for point in points:
         by_problem[repr(point.problem)].append(point)
     for alike in by_problem.values():
-        yield from (alike[start : start + POINTS_PER_CALL] for start in range(0, len(alike), POINTS_PER_CALL))
+        yield from (alike[start : start + size] for start in range(0, len(alike), size))
 
 
 def available(experiment: "Experiment") -> list[Source]:
@@ -110,17 +119,21 @@ def available(experiment: "Experiment") -> list[Source]:
     return found + [Recorded(stored) for stored in recording.find(experiment)]
 
 
-def choose(experiment: "Experiment", gpu: str | None = None) -> Source:
+def pick(experiment: "Experiment", offered: Sequence[Source], gpu: str | None) -> Source:
     """The preferred source, or the first recording with `gpu` in its GPU's name."""
-    if gpu is None and (device := discovery.live_device()):
-        return Live(experiment, device)
-    recordings = recording.find(experiment)
-    for stored in recordings:
-        if gpu is None or gpu.lower() in stored.device.name.lower():
-            return Recorded(stored)
+    if gpu is None and offered:
+        return offered[0]
     if gpu is None:
         raise GpuUnavailable(
             f"{experiment.name} has no recording, so timing it needs a GPU. {discovery.status().reason}"
         )
-    names = ", ".join(stored.device.name for stored in recordings) or "none"
+    recorded = [source for source in offered if source.kind == "recorded"]
+    for source in recorded:
+        if gpu.lower() in source.device.name.lower():
+            return source
+    names = ", ".join(source.device.name for source in recorded) or "none"
     raise InvalidSetting(f"{experiment.name} has no recording on a GPU like {gpu!r}. It has: {names}.")
+
+
+def choose(experiment: "Experiment", gpu: str | None = None) -> Source:
+    return pick(experiment, available(experiment), gpu)

@@ -14,6 +14,7 @@ from labkernels.gpu import discovery, worker
 from labkernels.kernel import WORD_TYPES, Kernel, Launch, blocks_for, launch_module
 
 _SECTOR, _WIDEST = 32, 16
+_MAX_GRID_Y = 65535
 _MOST_REMEMBERED = 4096
 # Launches that have passed every check, under all that the checks depend on.
 _ready: dict[tuple[Any, ...], tuple[Callable[..., None], Any, Any, tuple[Any, ...], int]] = {}
@@ -34,28 +35,41 @@ def transpose(a: Any, out: Any = None) -> Any:
 
 def plan(rows: int, cols: int, itemsize: int, source: int = 0, target: int = 0) -> Launch:
     """The launch for arrays "a" and "out" that start at addresses `source` and `target`."""
+    if rows == 1:  # the same bytes either way, and the tall tiling is the quicker
+        rows, cols = cols, rows
     widest = _WIDEST // itemsize
     load = math.gcd(cols, source // itemsize, widest)
-    tile_rows, tile_cols, threads, band = _tiling(rows, cols, itemsize)
+    tile_rows, tile_cols, threads = _tiling(rows, cols, itemsize, load)
     if rows <= tile_rows:  # a block writes whole rows, back to back
         store, skew = math.gcd(rows, target // itemsize, widest), 0
     else:
         store, skew = widest, _SECTOR // itemsize if (rows * itemsize | target) % _SECTOR else 0
+    threads = min(threads, tile_rows // store * tile_cols)
     down, across = blocks_for(rows + max(skew - 1, 0), tile_rows), blocks_for(cols, tile_cols)
-    kernel = _kernel(WORD_TYPES[itemsize], tile_rows, tile_cols, threads, load, store, skew)
-    return Launch(kernel, down * across, threads, ("out", "a", rows, cols, down, across, min(band, down)))
+    layers = blocks_for(across, _MAX_GRID_Y)
+    kernel = _kernel(itemsize, tile_rows, tile_cols, threads, load, store, skew)
+    return Launch(kernel, (down, blocks_for(across, layers), layers), threads, ("out", "a", rows, cols))
 
 
-def _tiling(rows: int, cols: int, itemsize: int) -> tuple[int, int, int, int]:
-    area = 16384 // itemsize
-    side = 64 if itemsize <= 4 else 32
-    if cols < side:
-        thin = 1 << (cols - 1).bit_length()
-        return area // thin, thin, 256, 1
-    if rows < side:
-        thin = 1 << (rows - 1).bit_length()
-        return thin, area // 2 // thin, 256, 1
-    return area // side, side, 256, 8
+def _tiling(rows: int, cols: int, itemsize: int, load: int) -> tuple[int, int, int]:
+    """A tile's rows and columns, and a block's threads: the best of a sweep on an H100."""
+    height, width = (1 << (side - 1).bit_length() for side in (rows, cols))
+    thin_area = 8192 // itemsize
+    if width <= 32:
+        return thin_area // width, width, 256
+    if rows <= 8:
+        return rows, 256 * load, 256
+    if height <= 32:
+        return height, min(thin_area // height, 256), 256
+    narrow_loads = load * itemsize < _WIDEST
+    tile_rows, tile_cols, threads = {
+        1: (128, 128, 512),
+        2: (128, 64 if narrow_loads else 128, 256),
+        4: (64, 64, 512 if narrow_loads else 256),
+        8: (32, 64, 512),
+        16: (32, 32, 512),
+    }[itemsize]
+    return min(tile_rows, height), min(tile_cols, width), threads
 
 
 @cache

@@ -1,0 +1,1 @@
+"""What a learner sees: charts, source listings and the explorer."""

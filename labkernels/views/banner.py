@@ -1,0 +1,31 @@
+"""The first cell of a lesson: say where its numbers will come from."""
+
+from IPython.display import HTML, display
+
+from labkernels.compiler import toolkit
+from labkernels.errors import CompilerUnavailable
+from labkernels.gpu import discovery
+from labkernels.views.output import note
+
+_RECORDED = "Times in this lesson were recorded on real GPUs, and each chart says which."
+
+
+def setup() -> None:
+    """Announce the GPU, or its absence, or what keeps it from being used."""
+    display(HTML(note(*announcement())))
+
+
+def announcement() -> tuple[str, bool]:
+    """The text, and whether it reports a problem."""
+    if device := discovery.live_device():
+        return f"Times in this lesson are measured live on your {device.name}.", False
+    if discovery.forced_backend():
+        return f"LABKERNELS_BACKEND=emulator, so no GPU is used. {_RECORDED}", False
+    status = discovery.status()
+    if status.is_problem:
+        return f"Your GPU cannot be used. {status.reason}\nUntil that is fixed: {_RECORDED}", True
+    try:
+        toolkit.load()
+    except CompilerUnavailable as error:
+        return f"{_RECORDED}\n{error}", False
+    return f"{status.reason} {_RECORDED}", False

@@ -1,0 +1,37 @@
+"""Putting things in a cell's output, for a person or for a batch run."""
+
+import os
+from dataclasses import dataclass
+from html import escape
+
+import pandas as pd
+import plotly.graph_objects as go
+import plotly.io
+from IPython import get_ipython
+
+from labkernels.views import theme
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Chart:
+    """A plain figure, and the data behind it."""
+
+    figure: go.Figure
+    data: pd.DataFrame
+
+    def _ipython_display_(self) -> None:
+        # Plotly's default for Jupyter also saves its 5 MB of JavaScript in the notebook.
+        in_jupyter = "plotly_mimetype" in plotly.io.renderers.default
+        self.figure.show(renderer="plotly_mimetype" if in_jupyter else None)
+
+
+def someone_is_watching() -> bool:
+    """False under papermill and nbconvert, which tell the kernel that nobody can answer a prompt."""
+    if forced := os.environ.get("LABKERNELS_WIDGETS"):
+        return forced != "0"
+    kernel = getattr(get_ipython(), "kernel", None)
+    return kernel is None or bool(kernel.get_parent().get("content", {}).get("allow_stdin", True))
+
+
+def note(text: str, problem: bool = False) -> str:
+    return f'{theme.STYLE}<div class="labkernels-note{" problem" * problem}">{escape(text)}</div>'

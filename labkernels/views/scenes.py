@@ -1,0 +1,62 @@
+"""Choose the measurements that a chart shows."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+from labkernels.errors import InvalidSetting
+from labkernels.experiments import Experiment, Knob, Measurement, measurement, sources
+from labkernels.experiments.parts import Settings
+from labkernels.experiments.point import key_of
+from labkernels.experiments.sources import Source
+from labkernels.views import timing_chart
+from labkernels.views.output import Chart
+from labkernels.views.timing_chart import Line, Scene
+
+
+def scene(experiment: Experiment, x: Knob, settings: Settings, label: str, known: dict[str, Measurement]) -> Scene:
+    """A line for each variant along `x`, with the other knobs at `settings`. What else is known is `earlier`."""
+    lines: dict[str, dict[int, Measurement]] = {variant.name: {} for variant in experiment.variants}
+    on_a_line = set()
+    for name in lines:
+        for position, at in _along(x, {**settings, "variant": name}):
+            key = key_of(experiment.heeded(at))
+            if at["variant"] == name and key in known:
+                lines[name][position] = known[key]
+                on_a_line.add(key)
+    values = list(x.values)
+    earlier = [
+        (values.index(m.point.settings[x.name]), m)
+        for key, m in known.items()
+        if key not in on_a_line and x.name in m.point.settings
+    ]
+    held = {name: value for name, value in settings.items() if name not in (x.name, "variant")}
+    return Scene(experiment, x, label, lines, held, earlier)
+
+
+def rival_line(experiment: Experiment, x: Knob, settings: Settings, source: Source) -> Line:
+    """What another source already knows of the current variant."""
+    line = {}
+    for position, at in _along(x, settings):
+        with contextlib.suppress(InvalidSetting):
+            if source.is_known(point := experiment.point(at, source.device)):
+                line[position] = source.measure(point)
+    return line
+
+
+def chart(
+    experiment: Experiment, x: str = "variant", gpu: str | None = None, compare: str | None = None, **knobs: object
+) -> Chart:
+    """A plain chart of every variant along the knob `x`. `compare` names a recorded GPU to draw as well."""
+    source = sources.choose(experiment, gpu)
+    settings = experiment.settings(knobs, source.device)
+    points = experiment.points(source.device, sorted({"variant", x}), **settings)
+    known = {key_of(m.point.settings): m for m in source.measure_all(points)}
+    shown = scene(experiment, experiment.knob(x), settings, source.label, known)
+    if compare:
+        shown = replace(shown, rival=rival_line(experiment, shown.x, settings, sources.choose(experiment, compare)))
+    return Chart(timing_chart.figure(shown), measurement.frame(shown.measurements))
+
+
+def _along(x: Knob, settings: Settings) -> Iterator[tuple[int, Settings]]:
+    return ((position, {**settings, x.name: value}) for position, value in enumerate(x.values))

@@ -1,0 +1,65 @@
+"""Kernel source as highlighted HTML."""
+
+from functools import lru_cache
+from html import escape
+
+from IPython.display import HTML
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import CudaLexer
+from pygments.style import Style
+from pygments.token import Comment, Keyword, Name, Number, String
+
+from labkernels.experiments import Experiment, Measurement, sources
+from labkernels.experiments.point import Point
+from labkernels.kernel import Kernel
+from labkernels.views import theme
+
+
+class _EditorColors(Style):  # type: ignore[misc]
+    """The colours of JupyterLab's own editor, so that they follow its theme."""
+
+    background_color = "transparent"
+    line_number_color = theme.INK
+    styles = {  # noqa: RUF012
+        Comment: "italic var(--jp-mirror-editor-comment-color)",
+        Comment.Preproc: "noitalic var(--jp-mirror-editor-meta-color)",
+        Keyword: "bold var(--jp-mirror-editor-keyword-color)",
+        Name.Builtin: "var(--jp-mirror-editor-def-color)",
+        Number: "var(--jp-mirror-editor-number-color)",
+        String: "var(--jp-mirror-editor-string-color)",
+    }
+
+
+@lru_cache(maxsize=64)
+def listing(source: str) -> str:
+    formatter = HtmlFormatter(style=_EditorColors, noclasses=True, linenos="inline", cssclass="labkernels-code")
+    return theme.STYLE + str(highlight(source, CudaLexer(stripnl=False), formatter))
+
+
+def listings(point: Point) -> str:
+    return "<hr>".join(map(listing, dict.fromkeys(launch.kernel.source for launch in point.launches)))
+
+
+def launch_lines(point: Point, measurement: Measurement | None) -> str:
+    """Each distinct launch as C++ would write it, with what it takes of the GPU."""
+    lines = []
+    for i, launch in enumerate(point.launches):
+        grid, block, _ = launch.configuration
+        line = f"<code>{escape(f'{launch.kernel.name}<<<{grid}, {block}>>>')}</code>"
+        if measurement:
+            used = measurement.footprints[i]
+            spills = f", {used.spill_bytes} bytes spilled" if used.spill_bytes else ""
+            line += (
+                f" &nbsp; {used.registers} registers{spills}, {used.shared_bytes:,} bytes of shared memory, "
+                f"occupancy {used.occupancy:.0%}"
+            )
+        lines.append(line)
+    return "<br>".join(dict.fromkeys(lines))
+
+
+def show_source(what: Kernel | Experiment, variant: str | None = None) -> HTML:
+    """A kernel's source, or that of an experiment's variant."""
+    if isinstance(what, Kernel):
+        return HTML(listing(what.source))
+    return HTML(listings(what.point({"variant": variant}, sources.choose(what).device)))

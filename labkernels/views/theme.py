@@ -1,0 +1,38 @@
+"""Colours and layout that read well on JupyterLab's light and dark themes alike."""
+
+from typing import Any
+
+# Okabe and Ito's colour-blind-safe hues, with an olive and a violet for its yellow and black.
+COLORS = ("#56B4E9", "#D55E00", "#E69F00", "#0072B2", "#CC79A7", "#009E73", "#999933", "#8A63D2")
+SYMBOLS = ("circle", "x", "square", "diamond", "triangle-up", "triangle-down", "hexagon", "star")
+INK = "#808080"
+GRID = "rgba(128,128,128,0.22)"
+CLEAR = "rgba(0,0,0,0)"
+
+STYLE = """<style>
+.labkernels-note { border-left: 4px solid #0072B2; padding: 4px 10px; line-height: 1.5; white-space: pre-wrap; }
+.labkernels-note.problem { border-color: #D55E00; }
+.labkernels-code { overflow-x: auto; }
+.labkernels-code pre { line-height: 1.35; margin: 0; white-space: pre; font-size: 12.5px; }
+</style>"""
+
+
+def color(index: int | None) -> str:
+    return COLORS[(index or 0) % len(COLORS)]
+
+
+def symbol(index: int | None) -> str:
+    return SYMBOLS[(index or 0) % len(SYMBOLS)]
+
+
+def layout(title: str, **rest: Any) -> dict[str, Any]:
+    return {
+        "template": "none",
+        "title": {"text": title, "x": 0, "xref": "paper", "font": {"size": 15}},
+        "font": {"color": INK, "size": 13},
+        "paper_bgcolor": CLEAR,
+        "plot_bgcolor": CLEAR,
+        "margin": {"l": 70, "r": 20, "t": 60, "b": 55},
+        "height": 400,
+        **rest,
+    }

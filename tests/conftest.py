@@ -1,0 +1,46 @@
+import threading
+
+import pytest
+from helpers import SMALL_GPU
+
+from labkernels.experiments import live, recorder
+from labkernels.experiments.measurement import Footprint, Outcome, Timing
+from labkernels.gpu import discovery, worker
+
+
+class FakeGpu:
+    """Stands in for the worker: a point's time is made up from its block size."""
+
+    def __init__(self):
+        self.timed = []
+        self.calls_left = float("inf")
+        self.started, self.may_finish = threading.Event(), threading.Event()
+        self.may_finish.set()
+
+    def run(self, function, points):
+        assert function is live.time_points
+        self.started.set()
+        assert self.may_finish.wait(10)
+        self.calls_left -= 1
+        if self.calls_left < 0:
+            raise RuntimeError("the GPU fell <over>")
+        self.timed += [point.settings for point in points]
+        return [self._outcome(1e-3 / point.settings["block"]) for point in points]
+
+    def _outcome(self, seconds):
+        return Outcome(Timing.of([seconds]), {"device copy": Timing.of([1e-6])}, (Footprint(8, 0, 0, 1.0),))
+
+
+@pytest.fixture
+def fake_gpu(monkeypatch):
+    gpu = FakeGpu()
+    monkeypatch.setattr(discovery, "live_device", lambda: SMALL_GPU)
+    monkeypatch.setattr(worker, "run", gpu.run)
+    monkeypatch.setattr(recorder, "_compile_all", lambda points, arch: None)
+    monkeypatch.setattr(recorder.cpuinfo, "get_cpu_info", lambda: {"brand_raw": "Test CPU"})
+    return gpu
+
+
+@pytest.fixture
+def no_gpu(monkeypatch):
+    monkeypatch.setenv("LABKERNELS_BACKEND", "emulator")

@@ -1,0 +1,103 @@
+import pytest
+from helpers import EXPERIMENTS, scaling
+
+import labkernels as lk
+from labkernels.experiments import Knob, recorder
+from labkernels.labs.transpose import transpose
+
+
+def trace(explorer, name):
+    return next(trace for trace in explorer.figure.data if trace.name.startswith(name))
+
+
+@pytest.mark.parametrize("experiment", EXPERIMENTS, ids=lambda experiment: experiment.name)
+def test_every_knob_moves_the_result(experiment):
+    heeding = next(variant for variant in experiment.variants if not variant.ignores)
+    explorer = lk.explore(experiment, variant=heeding.name)
+    for knob in experiment.all_knobs:
+        control = explorer.knobs[knob.name]
+        start = control.value
+        for value in [value for value in knob.values if value != start][:2]:
+            before = explorer.measurement
+            control.value = value
+            explorer.wait()
+            now = explorer.measurement
+            assert now.point.settings[knob.name] == value
+            assert now is not before
+            assert list(trace(explorer, "knobs now").y) == [now.value]
+            assert now.value in trace(explorer, now.point.variant.name).y
+            assert now.label in explorer.message.value
+            assert now.label in explorer.figure.layout.title.text
+            assert f"{now.footprints[0].registers} registers" in explorer.launches.value
+        control.value = start
+
+
+def test_earlier_points_stay_until_cleared(no_gpu):
+    explorer = lk.explore(transpose, x="tile", variant="tiled", tile=16)
+    explorer.knobs["tile"].value = 32
+    explorer.knobs["variant"].value = "padded"
+    assert (list(trace(explorer, "tiled").x), list(trace(explorer, "padded").x)) == ([0, 1], [1])
+    assert "TILE" in explorer.listing.value
+    assert max(trace(explorer, "device copy").y) > max(trace(explorer, "CuPy").y)
+    explorer.knobs["dtype"].value = "float64"
+    assert len(trace(explorer, "other settings").x) == 3
+    assert list(explorer.data["source"]) == ["recorded"] * 4
+    explorer.clear_button.click()
+    assert len(explorer.data) == 1
+
+
+def test_sweep_and_x_axis(no_gpu):
+    explorer = lk.explore(transpose, x="tile", variant="naive")
+    assert explorer.knobs["tile"].disabled
+    explorer.x_axis.value = "size"
+    explorer.sweep_button.click()
+    explorer.wait()
+    assert all(len(trace(explorer, variant.name).x) == 5 for variant in transpose.variants)
+    assert explorer.figure.layout.xaxis.ticktext[0] == "1024"
+
+
+def test_an_invalid_setting_is_explained(no_gpu):
+    explorer = lk.explore(transpose, variant="xor")
+    explorer.knobs["tile"].value = 48
+    assert "power of two" in explorer.message.value
+    assert explorer.measurement is None
+    assert not trace(explorer, "knobs now").y
+
+
+def test_dragging_queues_no_stale_work(fake_gpu):
+    explorer = lk.explore(scaling(knobs=[Knob("block", (32, 64, 128, 256, 512)), Knob("n", (1000,))]))
+    fake_gpu.started.clear()
+    fake_gpu.may_finish.clear()
+    explorer.knobs["block"].value = 64
+    assert fake_gpu.started.wait(10)
+    for block in (128, 256, 512):
+        explorer.knobs["block"].value = block
+    fake_gpu.may_finish.set()
+    explorer.wait()
+    assert [settings["block"] for settings in fake_gpu.timed] == [32, 64, 512]
+    assert explorer.measurement.point.settings["block"] == 512
+
+
+def test_a_sweep_shows_progress_and_an_error_reaches_the_panel_as_text(fake_gpu):
+    explorer = lk.explore(scaling())
+    fake_gpu.started.clear()
+    fake_gpu.may_finish.clear()
+    fake_gpu.calls_left = 0
+    explorer.sweep_button.click()
+    assert fake_gpu.started.wait(10)
+    assert explorer.progress.layout.visibility == "visible"
+    fake_gpu.may_finish.set()
+    explorer.wait()
+    assert "the GPU fell &lt;over&gt;" in explorer.message.value
+    assert explorer.progress.layout.visibility == "hidden"
+
+
+@pytest.mark.compiler
+def test_a_recording_is_drawn_beside_the_live_gpu(fake_gpu, tmp_path, monkeypatch):
+    recorder.record(scaling(), tmp_path)
+    monkeypatch.setenv("LABKERNELS_RECORDINGS", str(tmp_path))
+    explorer = lk.explore(scaling())
+    explorer.rival.index = 2
+    assert len(trace(explorer, "recorded on Test GPU").x) == 2
+    assert "measured on Test GPU" in explorer.figure.layout.title.text
+    assert set(lk.chart(scaling(), "block", compare="test").data["source"]) == {"measured", "recorded"}
