@@ -79,7 +79,10 @@ print(mine.measure().source if discovery.live_device() else "")
     nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), tmp_path / "in.ipynb")
     done, _ = run(tmp_path / "in.ipynb", tmp_path)
     source = ["measured"] if discovery.live_device() else []
-    assert ["".join(output.text for output in cell.outputs).split() for cell in done.cells] == [["2.0", *source], ["3.0", *source]]
+    assert ["".join(output.text for output in cell.outputs).split() for cell in done.cells] == [
+        ["2.0", *source],
+        ["3.0", *source],
+    ]
 
 
 def test_copying_lessons_never_overwrites(tmp_path):

@@ -5,6 +5,7 @@ from IPython.display import HTML, display
 from labkernels.compiler import toolkit
 from labkernels.errors import CompilerUnavailable
 from labkernels.gpu import discovery
+from labkernels.gpu.discovery import Status
 from labkernels.views.output import note
 
 _RECORDED = "Times in this lesson were recorded on real GPUs, and each chart says which."
@@ -19,9 +20,8 @@ def announcement() -> tuple[str, bool]:
     """The text, and whether it reports a problem."""
     if device := discovery.live_device():
         return f"Times in this lesson are measured live on your {device.name}.", False
-    if discovery.forced_backend():
-        return f"LABKERNELS_BACKEND=emulator, so no GPU is used. {_RECORDED}", False
-    status = discovery.status()
+    forced = Status(None, "LABKERNELS_BACKEND=emulator, so no GPU is used.")
+    status = forced if discovery.forced_backend() else discovery.status()
     if status.is_problem:
         return f"Your GPU cannot be used. {status.reason}\nUntil that is fixed: {_RECORDED}", True
     try:
