@@ -1,10 +1,10 @@
 # The conda route, with GPU support. From the checkout: conda env create -f environment.yml
-# For a driver older than 580, or a Pascal or Volta card, set cuda-version to 12.9.
+# For a driver older than 580, or a Pascal or Volta card, set cuda-version to 12.
 name: labkernels
 channels: [conda-forge, nodefaults]
 dependencies:
   - python>=3.11
-  - cuda-version=13.0
+  - cuda-version=13
   - cupy-core
   - cuda-bindings
   - cuda-nvrtc

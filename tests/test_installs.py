@@ -93,11 +93,13 @@ def test_dependencies_resolve(platform, extras):
 
 
 @needs_micromamba
-def test_conda_environment(checkout, tmp_path):
-    prefix = tmp_path / "env"
+@pytest.mark.parametrize("cuda", [13, 12])
+def test_conda_environment(checkout, tmp_path, cuda):
+    prefix, recipe = tmp_path / "env", checkout / "environment.yml"
+    recipe.write_text(recipe.read_text().replace("cuda-version=13", f"cuda-version={cuda}"))
     run("micromamba", "create", "-y", "-p", prefix, "-f", "environment.yml", cwd=checkout)
     python = ["micromamba", "run", "-p", prefix, "python"]
-    run(*python, "-c", "import cupy", cwd=tmp_path)
+    assert run(*python, "-c", CUPY_TOOLKIT, cwd=tmp_path).split() == [str(cuda), str(cuda == 13)]
     assert_a_lesson_runs(python, tmp_path, prefix)
 
 

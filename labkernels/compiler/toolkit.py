@@ -72,9 +72,12 @@ def available() -> bool:
 
 @cache
 def cupy_cuda_major() -> int | None:
-    """The CUDA version of the installed CuPy wheel, found without importing it."""
-    installed = (major for major in (13, 12) if any(metadata.distributions(name=f"cupy-cuda{major}x")))
-    return next(installed, None)
+    """The CUDA version of the installed CuPy, a wheel or conda's, found without importing it."""
+    for major in (13, 12):
+        if any(metadata.distributions(name=f"cupy-cuda{major}x")):
+            return major
+    conda = Path(sys.prefix, "conda-meta")
+    return next((major for major in (13, 12) if any(conda.glob(f"cuda-version-{major}.*"))), None)
 
 
 @cache

@@ -99,4 +99,9 @@ class Measurement:
 def frame(measurements: Iterable[Measurement]) -> "pd.DataFrame":
     import pandas as pd
 
-    return pd.DataFrame([measurement.row() for measurement in measurements]).convert_dtypes()
+    rows = [{key: _rounded(value) for key, value in m.row().items()} for m in measurements]
+    return pd.DataFrame(rows).convert_dtypes(convert_floating=False)
+
+
+def _rounded(value: Any) -> Any:
+    return float(f"{value:.5g}") if isinstance(value, float) else value

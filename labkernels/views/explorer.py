@@ -10,7 +10,6 @@ import ipywidgets as widgets
 import pandas as pd
 import plotly.graph_objects as go
 from IPython.display import display
-from plotly.basedatatypes import Undefined
 
 from labkernels.errors import InvalidSetting, LabError
 from labkernels.experiments import Experiment, Knob, Measurement, measurement, sources
@@ -19,6 +18,7 @@ from labkernels.experiments.point import Point, key_of
 from labkernels.experiments.sources import Source
 from labkernels.views import scenes, source, timing_chart
 from labkernels.views.background import LatestOnly
+from labkernels.views.live_figure import LiveFigure
 from labkernels.views.output import Chart, note, someone_is_watching
 
 _LABELS = {"description_width": "115px"}
@@ -59,7 +59,7 @@ class Explorer:
         self.progress = widgets.IntProgress(layout={"visibility": "hidden"})
         self.message, self.launches, self.listing = widgets.HTML(), widgets.HTML(), widgets.HTML()
 
-        self._figure: go.FigureWidget | None = None
+        self._figure: LiveFigure | None = None
         # The first point is timed here, so that the cell ends with a chart and can be interrupted.
         if pending := self._show_current():
             list(self._timing([pending]))
@@ -76,7 +76,8 @@ class Explorer:
 
     @property
     def figure(self) -> go.FigureWidget:
-        return self._figure
+        assert self._figure
+        return self._figure.widget
 
     @property
     def data(self) -> pd.DataFrame:
@@ -166,7 +167,7 @@ class Explorer:
                 self._report(problem)
             else:
                 now = timing_chart.readout(self.measurement) if self.measurement else "Checking and timing..."
-                self.message.value = note(f"{variant.name}: {variant.summary}\n{now}".replace(": \n", "\n"))
+                self.message.value = note(f"{variant.summary}\n{now}".strip())
             self.launches.value = source.launch_lines(self._point, self.measurement) if self._point else ""
             if self._point:
                 self.listing.value = source.listings(self._point)
@@ -185,21 +186,8 @@ class Explorer:
         if self.rival.value:
             scene = replace(scene, rival=scenes.rival_line(self.experiment, x, settings, self.rival.value))
         if self._figure is None:
-            self._figure = _live_figure(scene)
-            return
-        # One message, and none of the per-property validation that makes assignment slow.
-        traces = timing_chart.traces(scene)
-        paths = {path for trace in traces for path in trace} - {"type"}
-        restyle = {path: [trace.get(path, Undefined) for trace in traces] for path in paths}
-        self._figure.plotly_update(restyle, timing_chart.layout(scene))
-
-
-def _live_figure(scene: timing_chart.Scene) -> go.FigureWidget:
-    figure = go.FigureWidget(timing_chart.figure(scene))
-    # A reloaded page is drawn from these two, which Plotly would leave as they were at the start.
-    figure._widget_data, figure._widget_layout = [], {}
-    figure._widget_data, figure._widget_layout = figure._data, figure._layout
-    return figure
+            self._figure = LiveFigure(scene)
+        self._figure.show(scene)
 
 
 def _control(knob: Knob, value: Any) -> widgets.Widget:

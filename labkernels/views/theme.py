@@ -14,6 +14,8 @@ STYLE = """<style>
 .labkernels-note.problem { border-color: #D55E00; }
 .labkernels-code { overflow-x: auto; }
 .labkernels-code pre { line-height: 1.35; margin: 0; white-space: pre; font-size: 12.5px; }
+.labkernels-code pre span[style*="padding-left"] { margin-right: 8px; user-select: none; }
+.js-plotly-plot text[style*="fill: rgb(128, 128, 128)"] { fill: var(--jp-ui-font-color1, gray) !important; }
 </style>"""
 
 

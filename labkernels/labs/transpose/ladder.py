@@ -90,7 +90,12 @@ transpose = Experiment(
         Variant("selective copy", partial(_through_tile, "selective_copy"), "No padding: swaps along diagonals."),
         Variant("parallel write", partial(_through_tile, "parallel_write"), "No padding: rotated rows."),
         Variant("xor", partial(_through_tile, "xor"), "No padding: each row shuffled by XOR."),
-        Variant("fastest", _fastest, "ops.transpose: wide accesses, whole sectors.", ignores=["tile", "block_rows"]),
+        Variant(
+            "fastest",
+            _fastest,
+            "Wide accesses and whole sectors: this is ops.transpose.",
+            ignores=["tile", "block_rows"],
+        ),
     ],
     problem=lambda s, gpu: {"rows": s.size, "cols": s.size, "dtype": s.dtype, "copy": s.variant == "copy"},
     awkward=({"rows": 1, "cols": 1}, {"rows": 67, "cols": 131}, {"rows": 200, "cols": 5}),

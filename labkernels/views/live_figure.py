@@ -1,0 +1,28 @@
+"""A FigureWidget that follows a Scene."""
+
+import plotly.graph_objects as go
+from plotly.basedatatypes import Undefined
+
+from labkernels.views import timing_chart
+
+
+class LiveFigure:
+    def __init__(self, scene: timing_chart.Scene) -> None:
+        self._traces, self._layout = timing_chart.traces(scene), timing_chart.layout(scene)
+        self.widget = figure = go.FigureWidget(timing_chart.figure(scene))
+        # A reloaded page is drawn from these two, which Plotly would leave as they were at the start.
+        figure._widget_data, figure._widget_layout = [], {}
+        figure._widget_data, figure._widget_layout = figure._data, figure._layout
+
+    def show(self, scene: timing_chart.Scene) -> None:
+        """Send only what changed, in one message: Plotly is slow to look at each property."""
+        traces, layout = timing_chart.traces(scene), timing_chart.layout(scene)
+        changes = {i: changed for i, trace in enumerate(traces) if (changed := _changed(self._traces[i], trace))}
+        paths = {path for changed in changes.values() for path in changed}
+        restyle = {path: [traces[i].get(path, Undefined) for i in changes] for path in paths}
+        self.widget.plotly_update(restyle, _changed(self._layout, layout), list(changes))
+        self._traces, self._layout = traces, layout
+
+
+def _changed(old: timing_chart.Trace, new: timing_chart.Trace) -> timing_chart.Trace:
+    return {path: value for path, value in new.items() if old.get(path) != value}
