@@ -49,6 +49,14 @@ class WorkerDied(LabError, RuntimeError):
     """The GPU worker ended in the middle of a call. The next call starts a new one."""
 
 
+class EmulatorLimit(LabError, RuntimeError):
+    """The emulator cannot run this. It says nothing against the kernel."""
+
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.line = line
+
+
 class KernelFault(LabError):
     """A kernel did something illegal. `line` is None where a GPU, which cannot tell, found it."""
 

@@ -97,7 +97,7 @@ def users_headers(source: str, options: Sequence[str]) -> tuple[tuple[str, str],
     while pending:
         beside, content = pending.pop()
         for quote, name in re.findall(r'#\s*include\s*(["<])(.+?)[">]', content):
-            places = [Path(folder, name).resolve() for folder in ([beside, *named] if quote == '"' else named)]
+            places = [Path(folder, name).resolve() for folder in ([str(beside), *named] if quote == '"' else named)]
             header = next(filter(Path.is_file, places), None)
             if header and header not in found:
                 found[header] = header.read_text(encoding="utf-8-sig")
