@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,7 +17,10 @@ from labkernels.compiler.build import Compiled, Unit, build, users_headers
 from labkernels.errors import ArgumentTypeError, ArgumentValueError
 from labkernels.gpu import discovery, worker
 
-REFERENCE_ARCH = 80  # what is compiled for where no GPU decides
+if TYPE_CHECKING:
+    from labkernels.emulator.profile import Profile
+
+REFERENCE_ARCH = 80  # what the emulator runs, so that its counters are the same on every machine
 # Template arguments: the C++ type for a dtype, and one that moves so many bytes in one access.
 C_TYPES = {"float16": "half", "float32": "float", "float64": "double"}
 WORD_TYPES = {1: "unsigned char", 2: "unsigned short", 4: "unsigned", 8: "uint2", 16: "uint4"}
@@ -73,12 +76,25 @@ class Kernel:
             self.prepare(grid, block, args, shared_mem)()
             return
         grid, block, shared_mem = _configuration(grid, block, shared_mem)
-        device = discovery.require_device("Running a kernel")
+        device = discovery.live_device()
+        if device is None:
+            self.profile(grid, block, args, shared_mem)
+            return
         parameters = build(self.unit, device.arch).parameters
         bound = arguments.bind(self.name, parameters, args)
         contents, placed = regions.gather(parameters, bound)
         results = worker.run(_run_on_copies, self.unit, grid, block, shared_mem, contents, placed)
         regions.scatter(results, placed, bound)
+
+    def profile(self, grid: Shape, block: Shape, args: Sequence[Any], shared_mem: int = 0, watch: int = 0) -> "Profile":
+        """Run it on the emulator, with every check, and return its counters. Arrays change in place.
+
+        `watch` is the number of the block whose addresses are kept for the warp pictures.
+        """
+        from labkernels.emulator.launch import emulate
+
+        configuration, compiled = _configuration(grid, block, shared_mem), build(self.unit, REFERENCE_ARCH)
+        return emulate(compiled, *configuration, arguments.bind(self.name, compiled.parameters, args), watch)
 
     def prepare(self, grid: Shape, block: Shape, args: Sequence[Any], shared_mem: int = 0) -> "partial[None]":
         """Check a launch on CuPy arrays once, and return a function that makes it."""
@@ -122,6 +138,9 @@ class Launch:
 
     def run(self, arrays: Mapping[str, Any]) -> None:
         self.kernel(self.grid, self.block, self.arguments(arrays), self.shared_mem)
+
+    def profile(self, arrays: Mapping[str, Any]) -> "Profile":
+        return self.kernel.profile(self.grid, self.block, self.arguments(arrays), self.shared_mem)
 
 
 def blocks_for(items: int, per_block: int) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from labkernels.arguments import is_cupy
 from labkernels.compiler.signature import Parameter
 
 _WIDEST_ACCESS = 16
@@ -23,7 +24,7 @@ class Pointer:
 
 def gather(parameters: Sequence[Parameter], args: Sequence[Any]) -> tuple[list[np.ndarray], list[Any]]:
     """The regions' bytes, which may be views of the arrays, and `args` with a Pointer for each array."""
-    arrays = sorted((arg.ctypes.data, i) for i, arg in enumerate(args) if isinstance(arg, np.ndarray))
+    arrays = sorted((_address(arg), i) for i, arg in enumerate(args) if parameters[i].is_pointer and arg is not None)
     groups: list[list[tuple[int, int]]] = []
     end = 0
     for address, i in arrays:
@@ -57,8 +58,16 @@ def scatter(results: dict[int, np.ndarray], placed: Sequence[Any], args: Sequenc
     """Copy the regions' new contents into the arrays that the kernel may write."""
     for pointer, array in zip(placed, args, strict=True):
         if isinstance(pointer, Pointer) and pointer.writable:
-            _bytes_of(array)[:] = results[pointer.region][pointer.offset :][: pointer.nbytes]
+            content = results[pointer.region][pointer.offset :][: pointer.nbytes]
+            if is_cupy(array):
+                array.set(content.view(array.dtype).reshape(array.shape))
+            else:
+                _bytes_of(array)[:] = content
 
 
-def _bytes_of(array: np.ndarray) -> np.ndarray:
-    return np.asarray(array).reshape(-1).view(np.uint8)
+def _address(array: Any) -> int:
+    return int(array.data.ptr if is_cupy(array) else array.ctypes.data)
+
+
+def _bytes_of(array: Any) -> np.ndarray:
+    return np.asarray(array.get() if is_cupy(array) else array).reshape(-1).view(np.uint8)

@@ -1,0 +1,103 @@
+"""Floating-point formats and IEEE rounding, beyond what NumPy does by itself.
+
+A result is carried as a float64 and the sign of what that lost, which is enough to round it
+correctly, in any direction, to any of the formats.
+"""
+
+import numpy as np
+
+from labkernels.emulator.datatypes import DTYPES, F32, F64, U16, U32, Array
+
+DIRECTIONS = ("rn", "rz", "rm", "rp")
+_SMALLEST_NORMAL = {"f16": 2.0**-14, "bf16": 2.0**-126, "f32": 2.0**-126, "f64": 2.0**-1022}
+_SPLITTER = 2.0**27 + 1
+
+
+def widen(value: Array, format: str) -> Array:
+    return ((value.astype(U32) << 16).view(F32) if format == "bf16" else value).astype(F64)
+
+
+def flush(value: Array, format: str) -> Array:
+    """Subnormals of `format` to zero, in a value of any float type."""
+    return np.where(np.abs(value) < _SMALLEST_NORMAL[format], np.copysign(0, value), value)
+
+
+def narrow(value: Array, format: str, direction: str = "rn", lost: Array | None = None) -> Array:
+    """Round `value + lost` to `format`."""
+    if lost is not None and format != "f64":
+        value, lost = _to_odd(value, lost), None
+    if format == "bf16":
+        return _to_bfloat16(value, direction)
+    nearest = value.astype(DTYPES[format])
+    if direction == "rn":
+        return nearest
+    excess = value - nearest if lost is None else lost
+    up = (excess > 0) & (direction == "rp" or (direction == "rz") & (value < 0))
+    down = (excess < 0) & (direction == "rm" or (direction == "rz") & (value > 0))
+    return np.where(up | down, np.nextafter(nearest, np.where(up, np.inf, -np.inf).astype(nearest.dtype)), nearest)
+
+
+def _to_odd(value: Array, lost: Array) -> Array:
+    """An inexact value gets an odd last bit, so that rounding it again cannot see a false tie."""
+    is_even = value.view(f"u{value.itemsize}") & 1 == 0
+    towards = np.copysign(np.inf, lost).astype(value.dtype)
+    return np.where(is_even & (np.abs(lost) > 0), np.nextafter(value, towards), value)
+
+
+def _to_bfloat16(value: Array, direction: str) -> Array:
+    single = value.astype(F32)
+    bits = _to_odd(single, value - single).view(U32)
+    if direction == "rn":
+        bits = bits + 0x7FFF + (bits >> 16 & 1)
+    elif direction != "rz":
+        bits = np.where(np.signbit(value) == (direction == "rm"), bits + 0xFFFF, bits)
+    return np.where(np.isnan(value), 0x7FFF, bits >> 16).astype(U16)
+
+
+def exact_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    total = a + b
+    part = total - a
+    return total, (a - (total - part)) + (b - part)
+
+
+def exact_product(a: Array, b: Array) -> tuple[Array, Array]:
+    # Scaled to around 1, so that splitting can neither overflow nor underflow.
+    (x, x_power), (y, y_power) = np.frexp(a), np.frexp(b)
+    (x_high, x_low), (y_high, y_low) = _halves(x), _halves(y)
+    lost = ((x_high * y_high - x * y) + x_high * y_low + x_low * y_high) + x_low * y_low
+    return a * b, np.ldexp(lost, x_power + y_power)
+
+
+def _halves(value: Array) -> tuple[Array, Array]:
+    scaled = value * _SPLITTER
+    high = scaled - (scaled - value)
+    return high, value - high
+
+
+def exact_fma(a: Array, b: Array, c: Array) -> tuple[Array, Array]:
+    product, product_lost = exact_product(a, b)
+    total, total_lost = exact_sum(product, c)
+    tail = _to_odd(*exact_sum(total_lost, product_lost))
+    result, lost = exact_sum(total, tail)
+    is_exact = (tail == 0) | ~np.isfinite(total)
+    plain = np.where(np.isinf(c) & np.isfinite(a) & np.isfinite(b), c, total)
+    return np.where(is_exact, plain, result), np.where(is_exact, 0, lost)
+
+
+def exact_quotient(a: Array, b: Array) -> tuple[Array, Array]:
+    quotient = a / b
+    return quotient, exact_fma(-quotient, b, a)[0] * np.sign(b)
+
+
+def exact_root(a: Array) -> tuple[Array, Array]:
+    root = np.sqrt(a)
+    return root, exact_fma(-root, root, a)[0]
+
+
+def fma32(a: Array, b: Array, c: Array) -> Array:
+    """The commonest instruction, so it does the exact work only where float64 lands on a tie."""
+    product = np.multiply(a, b, dtype=F64)
+    total = product + c
+    if np.count_nonzero(total.view(np.uint64) << 35 == 1 << 63):
+        total = _to_odd(*exact_sum(product, c.astype(F64)))
+    return np.asarray(total, F32)
