@@ -7,26 +7,36 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from labkernels import ops as ops
     from labkernels.errors import CompileError as CompileError
+    from labkernels.errors import EmulatorLimit as EmulatorLimit
     from labkernels.errors import KernelFault as KernelFault
+    from labkernels.exporting import export as export
     from labkernels.kernel import Kernel as Kernel
     from labkernels.views.banner import setup as setup
     from labkernels.views.explorer import explore as explore
+    from labkernels.views.magic import showing_errors as showing_errors
     from labkernels.views.pictures import show_pictures as show_pictures
     from labkernels.views.scenes import chart as chart
     from labkernels.views.source import show_source as show_source
+    from labkernels.views.warp_panel import show_warps as show_warps
+    from labkernels.views.warp_panel import warp_picture as warp_picture
 
 __version__ = "0.1.0"
 
 _HOMES = {
     "CompileError": "errors",
+    "EmulatorLimit": "errors",
     "Kernel": "kernel",
     "KernelFault": "errors",
     "chart": "views.scenes",
     "explore": "views.explorer",
+    "export": "exporting",
     "ops": "ops",
     "setup": "views.banner",
     "show_pictures": "views.pictures",
     "show_source": "views.source",
+    "show_warps": "views.warp_panel",
+    "showing_errors": "views.magic",
+    "warp_picture": "views.warp_panel",
 }
 
 cuda12.watch_for_cupy()
@@ -44,3 +54,10 @@ def __getattr__(name: str) -> object:
 
 def __dir__() -> list[str]:
     return sorted(_HOMES)
+
+
+def load_ipython_extension(_shell: object) -> None:
+    """`%load_ext labkernels` turns on %%cuda cells."""
+    from labkernels.views import magic
+
+    magic.register()

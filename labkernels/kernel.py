@@ -13,6 +13,7 @@ import numpy as np
 
 from labkernels import arguments, regions
 from labkernels.arguments import Dim3, Shape
+from labkernels.compiler import pasted, text
 from labkernels.compiler.build import Compiled, Unit, build, users_headers
 from labkernels.errors import ArgumentTypeError, ArgumentValueError
 from labkernels.gpu import discovery, worker
@@ -39,6 +40,7 @@ class Kernel:
         if not isinstance(source, str):
             raise ArgumentTypeError("Kernel takes CUDA C++ as text. For a file, use Kernel.from_file.")
         macros = {key: int(value) if isinstance(value, bool) else value for key, value in (defines or {}).items()}
+        source = pasted.plain(source)
         spelt = tuple(sorted((key, str(value)) for key, value in macros.items()))
         self.unit = Unit(source, name, spelt, tuple(options), users_headers(source, options))
 
@@ -59,6 +61,14 @@ class Kernel:
     @property
     def name(self) -> str:
         return self.unit.name
+
+    @property
+    def needs_template_arguments(self) -> bool:
+        return "<" not in self.name and text.is_template(self.source, self.name.split("::")[-1])
+
+    def named(self, name: str) -> "Kernel":
+        """Another kernel of the same source, or the same template with other arguments."""
+        return Kernel(self.source, name, dict(self.unit.defines), self.unit.options)
 
     def __repr__(self) -> str:
         return f"<Kernel {self.name}>"

@@ -37,7 +37,7 @@ def fake_gpu(monkeypatch):
     monkeypatch.setattr(discovery, "live_device", lambda: SMALL_GPU)
     monkeypatch.setattr(worker, "run", gpu.run)
     monkeypatch.setattr(recorder, "_compile_all", lambda points, arch: None)
-    monkeypatch.setattr(recorder.cpuinfo, "get_cpu_info", lambda: {"brand_raw": "Test CPU"})
+    monkeypatch.setattr(recorder, "cpu_model", lambda: "Test CPU")
     return gpu
 
 

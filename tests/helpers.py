@@ -12,6 +12,7 @@ from labkernels.gpu.device import MIB, Device
 ROOT = Path(__file__).parents[1]
 LESSONS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 EXPERIMENTS = [experiment for name in labs.names() for experiment in labs.load(name).experiments]
+EXERCISES = [exercise for name in labs.names() for exercise in labs.load(name).exercises]
 SMALL_GPU = Device("Test GPU", 75, 14, MIB, 3000 * MIB, "test driver")
 
 SCALE = """

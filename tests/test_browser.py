@@ -25,3 +25,12 @@ def test_moving_the_tile_slider_changes_the_chart(tmp_path):
         page.evaluate("jupyterapp.commands.execute('docmanager:save')")
         page.reload()
         page.wait_for_function(f"{TILED}?.y.length == 2")
+
+
+def test_a_cuda_cell_is_highlighted_as_cpp(tmp_path):
+    lesson = nbformat.read(ROOT / "notebooks" / "00_start_here.ipynb", 4)
+    lesson.cells = [cell for cell in lesson.cells if "lk.setup()" in cell.source or "void introduce" in cell.source]
+    nbformat.write(lesson, tmp_path / "cuda.ipynb")
+    with jupyterlab_driver.notebook_page(tmp_path, "cuda.ipynb") as page:
+        page.locator('.cm-content[data-language="cpp"]', has_text="introduce").wait_for(timeout=20_000)
+        assert page.locator('.cm-content[data-language="python"]').count() >= 1

@@ -1,8 +1,9 @@
 import pytest
-from helpers import EXPERIMENTS, scaling
+from helpers import EXPERIMENTS, SMALL_GPU, scaling
 
 import labkernels as lk
-from labkernels.experiments import Knob, recorder
+from labkernels.compiler import toolkit
+from labkernels.experiments import Knob, emulation, recorder
 from labkernels.labs.transpose import transpose
 
 
@@ -29,6 +30,11 @@ def test_every_knob_moves_the_result(experiment):
             assert now.label in explorer.message.value
             assert now.label in explorer.figure.layout.title.text
             assert f"{now.footprints[0].registers} registers" in explorer.launches.value
+            if toolkit.available():
+                emulated = emulation.known(now.point)
+                assert any(
+                    explorer.warps.picture.sample in line for p in emulated for line in map(list, p.samples.values())
+                )
         control.value = start
 
 
@@ -101,3 +107,37 @@ def test_a_recording_is_drawn_beside_the_live_gpu(fake_gpu, tmp_path, monkeypatc
     assert len(trace(explorer, "recorded on Test GPU").x) == 2
     assert "measured on Test GPU" in explorer.figure.layout.title.text
     assert set(lk.chart(scaling(), "block", compare="test").data["source"]) == {"measured", "recorded"}
+
+
+@pytest.mark.compiler
+def test_the_picture_follows_the_knobs_and_its_own_menus(no_gpu):
+    explorer = lk.explore(transpose, x="tile", variant="tiled", tile=32)
+    assert explorer.warps.picture.turns == [32]
+    explorer.knobs["tile"].value = 48
+    explorer.wait()
+    assert explorer.warps.picture.turns == [16]
+    assert "Emulated with rows 192" in explorer.counters.value
+    explorer.warps.access.value = next(name for name, _ in explorer.warps.access.options if name.endswith("store out"))
+    explorer.warps.warp.value = 1
+    assert (explorer.warps.picture.warp, len(explorer.warps.picture.sectors)) == (1, 4)
+
+
+@pytest.mark.compiler
+def test_a_learners_kernel_has_counters_and_no_recorded_time(no_gpu):
+    padded = transpose.point({"variant": "padded"}, SMALL_GPU).launches[0].kernel.source
+    mine = lk.Kernel(padded.replace("TILE + 1", "TILE + 2"), "transpose_padded")
+    explorer = lk.explore(transpose.with_kernel(mine, like="padded"), x="tile")
+    assert explorer.measurement is None
+    assert "no time" in explorer.message.value
+    assert explorer.warps.picture.turns == [2]
+    explorer.knobs["variant"].value = "padded"
+    assert explorer.measurement.source == "recorded"
+    racy = lk.Kernel(padded.replace("__syncthreads();", ""), "transpose_padded")
+    assert "race on line" in lk.explore(transpose.with_kernel(racy, like="padded")).warps.html.value
+
+
+@pytest.mark.compiler
+def test_an_experiment_with_no_recording_still_has_its_picture(no_gpu):
+    explorer = lk.explore(scaling())
+    assert "needs a GPU" in explorer.message.value
+    assert len(explorer.warps.picture.sectors) == 4

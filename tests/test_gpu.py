@@ -213,3 +213,17 @@ def test_doctor_and_bench(capsys):
     assert f"ran on {discovery.live_device().name}" in capsys.readouterr().out
     assert cli.main(["bench", "coalescing", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["results"][0]["ratios"]["device copy"] > 0
+
+
+def test_sum_of_cupy_views(cupy):
+    host = (np.arange(3_000_001) % 9 - 3).astype("int8")
+    for dtype in ("int8", "float32", "float64"):
+        a = cupy.asarray(host.astype(dtype))
+        for view in (slice(None), slice(1, None), slice(3, 9), slice(5, 5), slice(None, None, -2)):
+            assert ops.sum(a[view]).get() == host[view].sum()
+
+
+def test_profile_takes_cupy_arrays(cupy):
+    a = cupy.asarray(np.ones(64, np.float32))
+    assert Kernel(SCALE, "scale").profile(2, 32, (a, a, 64)).counters["global_load_sectors"] == 8
+    assert (a.get() == 2).all()

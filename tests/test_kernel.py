@@ -6,7 +6,12 @@ from helpers import SCALE
 
 from labkernels import Kernel, ops
 
-pytestmark = pytest.mark.gpu
+pytestmark = pytest.mark.compiler
+
+
+@pytest.fixture(autouse=True, params=["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
+def backend(request, monkeypatch):
+    monkeypatch.setenv("LABKERNELS_BACKEND", request.param)
 
 
 def test_templates_defines_and_python_scalars():
@@ -57,3 +62,12 @@ def test_transpose(dtype):
     out = np.empty((33, 35), dtype)
     assert ops.transpose(a[::2], out=out) is out
     assert np.array_equal(out, a[::2].T)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int16", ">i4", "uint64", "float16", "float32", "float64"])
+@pytest.mark.parametrize("n", [0, 5, 140_003])
+def test_sum(dtype, n):
+    a = (np.arange(n) % 7 - 3 * (np.dtype(dtype).kind != "u")).astype(dtype)
+    total = ops.sum(a)
+    assert (total, total.dtype) == (a.sum(dtype=float), a.sum().dtype)
+    assert ops.sum(a[::2]) == a[::2].sum(dtype=float)

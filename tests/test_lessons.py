@@ -1,6 +1,7 @@
 """The notebooks under papermill. nbval runs them with their widgets."""
 
 import json
+import re
 
 import nbformat
 import papermill
@@ -34,6 +35,16 @@ def test_lessons_are_stored_clean_and_short(lesson):
         if cell.cell_type == "code":
             assert (cell.outputs, cell.execution_count) == ([], None)
             assert len(cell.source.splitlines()) <= 26
+
+
+@each_lesson
+@pytest.mark.compiler
+def test_a_lesson_shows_only_the_faults_that_it_teaches(lesson, tmp_path):
+    _, outputs = run(lesson, tmp_path)
+    html = "".join(output.get("text/html", "") for output in outputs)
+    taught = {"00_start_here": ["out_of_bounds"], "03_reduction": ["race"]}
+    assert re.findall(r' problem">(\w+)', html) == taught.get(lesson.stem, [])
+    assert html.count("Not started.") >= 3
 
 
 def test_papermill_sets_parameters_and_gets_plain_figures(tmp_path):

@@ -10,22 +10,28 @@ from labkernels import labs
 from labkernels.compiler import toolkit
 from labkernels.experiments.benchmark import Result
 from labkernels.gpu import discovery
+from labkernels.gpu.device import cpu_model
 
 
 def main(args: argparse.Namespace) -> int:
     benchmarks = [benchmark for name in args.labs or labs.names() for benchmark in labs.load(name).benchmarks]
-    device = discovery.require_device("labkernels bench")
-    results = [benchmark.run() for benchmark in tqdm(benchmarks, leave=False, disable=None)]
+    device = discovery.live_device()
+    possible = [benchmark for benchmark in benchmarks if device or not benchmark.needs_gpu]
+    if not possible:
+        discovery.require_device("labkernels bench")
+    results = [benchmark.run() for benchmark in tqdm(possible, leave=False, disable=None)]
+    cpu, skipped = cpu_model(), len(benchmarks) - len(possible)
     if args.json:
         rows = [{**asdict(result), "missed": result.missed} for result in results]
-        report = {"format": 1, "source": "measured", "gpu": asdict(device), "compiler": str(toolkit.load())}
-        print(json.dumps({**report, "results": rows}, indent=1))
+        machine = {"gpu": device and asdict(device), "cpu": cpu, "compiler": str(toolkit.load())}
+        print(json.dumps({"format": 1, "source": "measured", **machine, "skipped": skipped, "results": rows}, indent=1))
         return 0
-    print(f"Measured on {device.name}, driver {device.driver}, {toolkit.load()}.")
+    gpu = f"{device.name}, driver {device.driver}" if device else f"no GPU ({skipped} benchmarks skipped)"
+    print(f"Measured with {gpu}; {cpu}; {toolkit.load()}.")
     print("A ratio is our speed over theirs; its target is in brackets.")
     width = max((len(result.case) for result in results), default=0)
     for result in results:
-        print(f"{result.case:<{width}} {result.seconds * 1e6:>10,.1f} us {result.rate:>11}  {_ratios(result)}")
+        print(f"{result.case:<{width}} {result.seconds * 1e6:>12,.1f} us {result.rate:>11}  {_ratios(result)}")
     return 0
 
 

@@ -77,11 +77,8 @@ def _test_kernel() -> str:
     if not toolkit.available():
         return "not run, as there is no compiler."
     kernel, device = Kernel(_SAXPY, "saxpy"), discovery.live_device()
-    kernel.compile()
-    if device is None:
-        return "compiled."
     x, y = np.arange(1000, dtype=np.float16), np.ones(1000, np.float32)
     kernel(4, 256, (y, x, 2, 1000))
     if not np.array_equal(y, 1 + 2 * np.arange(1000)):
         raise LabError("it ran and gave a wrong result.")
-    return f"compiled, ran on {device.name}, and gave the right result."
+    return f"compiled, ran on {device.name if device else 'the emulator'}, and gave the right result."

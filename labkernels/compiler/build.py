@@ -14,12 +14,12 @@ from typing import Any
 
 import platformdirs
 
-from labkernels.compiler import diagnostics, signature, text, toolkit
+from labkernels.compiler import diagnostics, pasted, signature, text, toolkit
 from labkernels.files import write_atomically
 
 CODE_OPTIONS = ("--std=c++17",)
 _REPORT_OPTIONS = ("--generate-line-info", "--ptxas-options=-v")
-_PROBE = Path(__file__).with_name("probe.cuh").read_text(encoding="utf-8")
+_HEADERS = {"lk_probe.cuh": Path(__file__).with_name("probe.cuh").read_text(encoding="utf-8"), **pasted.HEADERS}
 _CACHE_FORMAT = 1
 
 
@@ -69,12 +69,14 @@ def build(unit: Unit, arch: int) -> Compiled:
     """Compile for `sm_<arch>`."""
     tools = toolkit.load()
     flags = [f"--gpu-architecture=sm_{arch}", *_REPORT_OPTIONS, *unit.flags, "--pre-include=lk_probe.cuh"]
+    flags += [f"--pre-include={header}" for header in pasted.implied_headers(unit.source)]
     flags += [f"-I{folder}" for folder in tools.include_dirs]
-    key = repr((_CACHE_FORMAT, tools.version, flags, _PROBE, unit))
+    key = repr((_CACHE_FORMAT, tools.version, flags, _HEADERS, unit))
     path = cache_dir() / f"{hashlib.sha256(key.encode()).hexdigest()}.json"
-    try:
+    made = None
+    with contextlib.suppress(OSError, ValueError):
         made = json.loads(path.read_bytes())
-    except (OSError, ValueError):
+    if made is None:
         made = _run_nvrtc(unit, flags)
         # A full or read-only disk only costs the next compile.
         with contextlib.suppress(OSError):
@@ -116,9 +118,9 @@ def _run_nvrtc(unit: Unit, flags: list[str]) -> dict[str, str]:
     def fetch_text(get_size: Any, get: Any) -> str:
         return fetch(get_size, get).rstrip(b"\0").decode(errors="replace")
 
-    _, program = nvrtc.nvrtcCreateProgram(
-        unit.source.encode(), diagnostics.FILENAME.encode(), 1, [_PROBE.encode()], [b"lk_probe.cuh"]
-    )
+    names, headers = ([part.encode() for part in parts] for parts in (_HEADERS, _HEADERS.values()))
+    source = pasted.device_part(unit.source).encode()
+    _, program = nvrtc.nvrtcCreateProgram(source, diagnostics.FILENAME.encode(), len(names), headers, names)
     try:
         expressions = {"entry": unit.name, "probe": signature.probe_expression(unit.name)}
         for expression in expressions.values():

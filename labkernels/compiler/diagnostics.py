@@ -2,7 +2,7 @@
 
 import re
 
-from labkernels.compiler import text, toolkit
+from labkernels.compiler import pasted, text, toolkit
 from labkernels.errors import CompileError
 
 FILENAME = "kernel.cu"
@@ -17,6 +17,8 @@ def compile_error(log: str, source: str, kernel: str) -> CompileError:
         shown = [quote(source, int(e["line"]), e["what"]) for e in own[:_MOST_ERRORS]]
         if len(own) > _MOST_ERRORS:
             shown.append(f"... and {len(own) - _MOST_ERRORS} more")
+        if pasted.is_whole_program(source) and "undefined" in log:
+            shown.append("Host functions and variables are left out: mark those that a kernel uses `__device__`.")
         return CompileError("\n".join(shown) + _header_advice(log), int(own[0]["line"]))
     if errors and all("name_map" in error["file"] for error in errors):
         return _no_such_kernel(errors[0]["what"], source, kernel)
@@ -45,7 +47,8 @@ def _no_such_kernel(what: str, source: str, kernel: str) -> CompileError:
 
 
 def _header_advice(log: str) -> str:
-    missing = toolkit.load().missing_header_packages
-    if missing and re.search(r"(could not|cannot) open source file", log):
+    if not re.search(r"(could not|cannot) open source file", log):
+        return ""
+    if missing := toolkit.load().missing_header_packages:
         return f"\nSome CUDA headers are missing. Install {', '.join(missing)}."
-    return ""
+    return "\nOnly device code is compiled here. If the kernel itself does not need that header, remove the line."

@@ -3,9 +3,10 @@
 import re
 from functools import lru_cache
 
-_LITERAL = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n]){1,4}'"""
-_LITERAL_OR_COMMENT = re.compile(rf"({_LITERAL})|//(?:\\\n|[^\n])*|/\*.*?\*/", re.DOTALL)
-_LITERAL_OR_SPACE = re.compile(rf"({_LITERAL})|[ \t]+")
+LITERAL = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n]){1,4}'"""
+COMMENT = r"//(?:\\\n|[^\n])*|/\*.*?\*/"
+_LITERAL_OR_COMMENT = re.compile(rf"({LITERAL})|{COMMENT}", re.DOTALL)
+_LITERAL_OR_SPACE = re.compile(rf"({LITERAL})|[ \t]+")
 _ATTRIBUTE = re.compile(r"__(?:launch_bounds|cluster_dims|maxnreg)__\s*\((?:[^()]|\([^()]*\))*\)")
 
 
@@ -24,6 +25,11 @@ def code_only(source: str) -> str:
 def kernel_names(source: str) -> list[str]:
     code = _ATTRIBUTE.sub("", without_comments(source))
     return list(dict.fromkeys(re.findall(r"__global__[\w\s]*?(\w+)\s*\(", code)))
+
+
+def is_template(source: str, kernel: str) -> bool:
+    code = _ATTRIBUTE.sub("", without_comments(source))
+    return bool(re.search(rf"template\s*<[^;{{}}]*>[\w\s]*\b{re.escape(kernel)}\s*\(", code))
 
 
 def parameter_declarations(source: str, kernel: str) -> list[str]:

@@ -31,7 +31,7 @@ class Traffic(NamedTuple):
     is_request: bool = True
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Sample:
     """One execution of an access by the watched block."""
 
@@ -50,7 +50,9 @@ class Counters:
         self.samples: dict[int, list[Sample]] = defaultdict(list)
         self._watched = watched_block
 
-    def count(self, batch: Batch, line: int, traffic: Traffic, allocation: Allocation, address: Array, mask: Array) -> None:
+    def count(
+        self, batch: Batch, line: int, traffic: Traffic, allocation: Allocation, address: Array, mask: Array
+    ) -> None:
         """`allocation` is any one of those that `address` points into."""
         space, (direction, nbytes, shift, is_request) = allocation.space, traffic
         counts, prefix = self.by_line[line], f"{space}_{direction}_"
@@ -78,7 +80,9 @@ class Counters:
         row, samples = self._watched - batch.first_block, self.samples[line]
         if 0 <= row < batch.blocks and len(samples) < _MOST_SAMPLES_A_LINE:
             watched = warps[row % len(warps)]
-            offsets = watched - allocation.base if mask is ALL else np.where(watched == IDLE, IDLE, watched - allocation.base)
+            offsets = (
+                watched - allocation.base if mask is ALL else np.where(watched == IDLE, IDLE, watched - allocation.base)
+            )
             samples.append(Sample(line, space, direction, nbytes, allocation.name, allocation.element, offsets))
 
 
@@ -87,7 +91,9 @@ def distinct(warps: Array) -> tuple[int, int]:
     if (warps[:, 1:] < warps[:, :-1]).any():
         warps = np.sort(warps, axis=1)
     differences, firsts = warps[:, 1:] ^ warps[:, :-1], np.count_nonzero(warps[:, 0] != IDLE)
-    return int(firsts + np.count_nonzero(differences)), int(firsts + np.count_nonzero(differences.view(np.uint64) >= SECTOR))
+    return int(firsts + np.count_nonzero(differences)), int(
+        firsts + np.count_nonzero(differences.view(np.uint64) >= SECTOR)
+    )
 
 
 def phase_lanes(warps: Array, nbytes: int, direction: str) -> Array:

@@ -14,7 +14,7 @@ _REMEDIES = {
     "barrier_divergence": "Every thread of a block must reach the same __syncthreads(). Move it out of the branch.",
     "uninitialized": "Shared memory starts as rubbish. Write every element that will be read, then __syncthreads().",
     "unfinished copy": "Wait for the copy (cp.async.wait_group or __pipeline_wait_prior), then __syncthreads().",
-    "absent lane": "Keep all the lanes in the mask running: give spare ones a neutral value instead of returning early.",
+    "absent lane": "Keep all the mask's lanes running: give spare ones a neutral value instead of returning early.",
     "timeout": "Check that the loop's condition becomes false. If the kernel is just long, emulate a smaller size.",
     "fragment": "A fragment's pointer and row pitch must be multiples of 16 bytes. Pad rows by 8 halves, not by 1.",
 }
@@ -26,30 +26,45 @@ class Reporter:
 
     def fault(self, kind: str, what: str, *lines: int, remedy: str = "") -> KernelFault:
         """`lines` are quoted; the first is the fault's own."""
-        parts = [f"{kind} on line {lines[0]}: {what}", *map(self._quote, sorted(set(lines))), _REMEDIES.get(remedy or kind)]
+        parts = [
+            f"{kind} on line {lines[0]}: {what}",
+            *map(self._quote, sorted(set(lines))),
+            _REMEDIES.get(remedy or kind),
+        ]
         return KernelFault("\n".join(filter(None, parts)), kind, lines[0])
 
     def limit(self, what: str, line: int) -> EmulatorLimit:
-        message = f"The emulator cannot {what}, which line {line} needs. This is the emulator's limit, not your mistake."
+        message = (
+            f"The emulator cannot {what}, which line {line} needs. This is the emulator's limit, not your mistake."
+        )
         return EmulatorLimit(f"{message}\n{self._quote(line)}".rstrip(), line)
 
     def who(self, thread: int) -> str:
         return self._geometry.describe(thread)
 
-    def out_of_bounds(self, line: int, thread: int, verb: str, allocation: Allocation | None, address: int, nbytes: int) -> KernelFault:
+    def out_of_bounds(
+        self, line: int, thread: int, verb: str, allocation: Allocation | None, address: int, nbytes: int
+    ) -> KernelFault:
         if allocation is None:
-            place = "through a null pointer" if 0 <= address < 1 << 20 else f"address {address % 2**64:#x}, which is in no array"
+            place = (
+                "through a null pointer"
+                if 0 <= address < 1 << 20
+                else f"address {address % 2**64:#x}, which is in no array"
+            )
         else:
             offset, size = address - allocation.base, allocation.element or nbytes
             # A wide access may start inside the array and end outside it.
             first_outside = offset if offset < 0 else max(offset, allocation.nbytes)
-            place = f"{allocation.subscript(first_outside, nbytes)}, but {allocation.name} has {allocation.nbytes // size:,} elements"
+            place = allocation.subscript(first_outside, nbytes)
+            place += f", but {allocation.name} has {allocation.nbytes // size:,} elements"
             if allocation.nbytes == 0 and allocation.space == "shared":
                 place += " (an `extern __shared__` array gets its size from the launch's shared_mem, in bytes)"
         return self.fault("out_of_bounds", f"{self.who(thread)} {verb} {place}.", line)
 
-    def misaligned(self, line: int, thread: int, verb: str, allocation: Allocation, offset: int, nbytes: int) -> KernelFault:
-        where = f"{allocation.subscript(offset, min(nbytes, 4))}, which is {offset % nbytes} bytes past a multiple of {nbytes}"
+    def misaligned(
+        self, line: int, thread: int, verb: str, allocation: Allocation, offset: int, nbytes: int
+    ) -> KernelFault:
+        where = f"{allocation.subscript(offset, min(nbytes, 4))}, {offset % nbytes} bytes past a multiple of {nbytes}"
         return self.fault("misaligned", f"{self.who(thread)} {verb} {nbytes} bytes at {where}.", line)
 
     def _quote(self, line: int) -> str:

@@ -43,7 +43,13 @@ class Block:
 
 
 def blocks_of(function: Function) -> list[Block]:
-    blocks = _reverse_postorder(_split(function))
+    """The reachable blocks, entry first."""
+    return _reverse_postorder(_split(function))
+
+
+def scheduled(entry: Block, function: Function) -> list[Block]:
+    """The blocks in running order, with their ranks and live registers set."""
+    blocks = _reverse_postorder(entry)
     position = {block: i for i, block in enumerate(blocks)}
     nesting: dict[Block, list[float]] = defaultdict(list)
     places: dict[Block, list[float]] = {}
@@ -84,7 +90,7 @@ def _split(function: Function) -> Block:
 def _reverse_postorder(entry: Block) -> list[Block]:
     finished, seen, stack = [], {entry}, [(entry, iter(entry.successors))]
     while stack:
-        block, successors = stack[-1]
+        _, successors = stack[-1]
         if unseen := next((successor for successor in successors if successor not in seen), None):
             seen.add(unseen)
             stack.append((unseen, iter(unseen.successors)))

@@ -28,7 +28,9 @@ _BATCH_THREADS = 1 << 15
 _BATCH_REGISTERS, _BATCH_SHARED_BYTES, _BATCH_LOCAL_BYTES = 1 << 22, 2 << 20, 32 << 20
 
 
-def emulate(compiled: Compiled, grid: Dim3, block: Dim3, shared_mem: int, args: Sequence[Any], watch: int = 0) -> Profile:
+def emulate(
+    compiled: Compiled, grid: Dim3, block: Dim3, shared_mem: int, args: Sequence[Any], watch: int = 0
+) -> Profile:
     """Arrays change only if the kernel succeeds. `watch` is the block whose addresses are kept."""
     geometry, program = Geometry(grid, block), program_of(compiled)
     _admit(compiled, program, geometry, shared_mem, args, watch)
@@ -39,7 +41,12 @@ def emulate(compiled: Compiled, grid: Dim3, block: Dim3, shared_mem: int, args: 
         arrays = _place_arguments(machine, compiled, program, contents, placed)
         _place_variables(machine, program, shared_mem)
         try:
-            _run(machine, program, geometry, _blocks_per_batch(program, geometry, compiled.resources.shared_bytes + shared_mem))
+            _run(
+                machine,
+                program,
+                geometry,
+                _blocks_per_batch(program, geometry, compiled.resources.shared_bytes + shared_mem),
+            )
         except NeedsReadHistory as restart:
             written_late.add(restart.args[0])
             continue
@@ -51,10 +58,14 @@ def emulate(compiled: Compiled, grid: Dim3, block: Dim3, shared_mem: int, args: 
         return Profile.of(compiled, geometry, machine, watch)
 
 
-def _admit(compiled: Compiled, program: Program, geometry: Geometry, shared_mem: int, args: Sequence[Any], watch: int) -> None:
+def _admit(
+    compiled: Compiled, program: Program, geometry: Geometry, shared_mem: int, args: Sequence[Any], watch: int
+) -> None:
     name, most = compiled.unit.name, program.entry.function.max_threads
     if most and geometry.block_threads > most:
-        raise ArgumentValueError(f"{name}: block has {geometry.block_threads} threads, and its __launch_bounds__ allow {most}.")
+        raise ArgumentValueError(
+            f"{name}: block has {geometry.block_threads} threads, and its __launch_bounds__ allow {most}."
+        )
     if compiled.resources.shared_bytes + shared_mem > MAX_SHARED_BYTES:
         raise ArgumentValueError(f"{name}: shared_mem of {shared_mem:,} bytes is more than any GPU gives a block.")
     if not 0 <= watch < geometry.blocks:
@@ -66,7 +77,9 @@ def _admit(compiled: Compiled, program: Program, geometry: Geometry, shared_mem:
         (len(program.shared), MAX_SHARED_ARRAYS, "shared variables"),
     ):
         if amount > limit:
-            raise EmulatorLimit(f"{name}: this launch has {amount:,} {unit}, and the emulator's limit is {limit:,}. Use a smaller size.")
+            raise EmulatorLimit(
+                f"{name}: this launch has {amount:,} {unit}, and the emulator's limit is {limit:,}. Use a smaller size."
+            )
 
 
 def _blocks_per_batch(program: Program, geometry: Geometry, shared_bytes: int) -> int:
@@ -89,17 +102,25 @@ def _pointer(address: int) -> Array:
     return np.full((1, 1), address, U64)
 
 
-def _place_arguments(machine: Machine, compiled: Compiled, program: Program, contents: list[Array], placed: list[Any]) -> list[Allocation]:
+def _place_arguments(
+    machine: Machine, compiled: Compiled, program: Program, contents: list[Array], placed: list[Any]
+) -> list[Allocation]:
     arrays, written = [], regions.written(placed)
     for index, content in enumerate(contents):
-        users = [p for p, arg in zip(compiled.parameters, placed, strict=True) if isinstance(arg, regions.Pointer) and arg.region == index]
+        users = [
+            p
+            for p, arg in zip(compiled.parameters, placed, strict=True)
+            if isinstance(arg, regions.Pointer) and arg.region == index
+        ]
         first = min(users, key=lambda parameter: placed[parameter.position].offset)
         array = Allocation(first.name, "global", content.size, first.size or 1, index in written)
         arrays.append(machine.memory.place(array.holding(content.copy() if array.writable else content)))
     for parameter, slot, arg in zip(compiled.parameters, program.entry.function.parameters, placed, strict=True):
         if parameter.is_pointer:
             arg = np.uint64(0 if arg is None else arrays[arg.region].base + arg.offset)
-        value = Allocation(parameter.name, "const", arg.nbytes, writable=False).holding(np.frombuffer(arg.tobytes(), np.uint8))
+        value = Allocation(parameter.name, "const", arg.nbytes, writable=False).holding(
+            np.frombuffer(arg.tobytes(), np.uint8)
+        )
         machine.symbols[slot.name] = _pointer(machine.memory.place(value).base)
     return arrays
 
@@ -111,11 +132,15 @@ def _place_variables(machine: Machine, program: Program, shared_mem: int) -> Non
     dynamic = None
     for variable in program.shared:
         if variable.nbytes or dynamic is None:
-            array = machine.add_shared(Allocation(readable_name(variable.name), "shared", variable.nbytes or shared_mem))
+            array = machine.add_shared(
+                Allocation(readable_name(variable.name), "shared", variable.nbytes or shared_mem)
+            )
             dynamic = dynamic if variable.nbytes else array
         symbols[variable.name] = _pointer((array if variable.nbytes else dynamic or array).base)
 
-    statics = [Allocation(readable_name(v.name), v.space, v.nbytes, writable=v.space == "global") for v in program.variables]
+    statics = [
+        Allocation(readable_name(v.name), v.space, v.nbytes, writable=v.space == "global") for v in program.variables
+    ]
     for variable, array in zip(program.variables, statics, strict=True):
         symbols[variable.name] = _pointer(machine.memory.place(array.holding(np.zeros(array.nbytes, np.uint8))).base)
     for variable, array in zip(program.variables, statics, strict=True):

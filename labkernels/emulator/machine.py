@@ -17,7 +17,7 @@ from labkernels.emulator.undefined import Doubt, Doubts
 
 # The budget's unit is one lane of a simple instruction. The weights follow what each costs to
 # emulate, so that any endless loop uses the budget up in a similar time.
-BUDGET = 5_000_000_000
+BUDGET = 12_000_000_000
 INSTRUCTION_WORK = 2500
 _ACCESS_WORK, _LOAD_LANE_WORK, _STORE_LANE_WORK, _HISTORY_LANE_WORK = 35_000, 12, 25, 25
 
@@ -57,7 +57,14 @@ class Machine:
             self._forget_shared_history()
 
     def load(
-        self, line: int, address: Array, mask: Array, dtype: np.dtype, count: int, traffic: Traffic | None, polls: bool = False
+        self,
+        line: int,
+        address: Array,
+        mask: Array,
+        dtype: np.dtype,
+        count: int,
+        traffic: Traffic | None,
+        polls: bool = False,
     ) -> tuple[list[Array], list[Doubt]]:
         """`count` consecutive values for each lane, and the doubt about each."""
         size = dtype.itemsize
@@ -107,7 +114,14 @@ class Machine:
                 self.work += _ACCESS_WORK + len(bits) * _STORE_LANE_WORK
 
     def atomic(
-        self, line: int, address: Array, mask: Array, dtype: np.dtype, operation: str, apply: Callable[..., Array], *operands: Array
+        self,
+        line: int,
+        address: Array,
+        mask: Array,
+        dtype: np.dtype,
+        operation: str,
+        apply: Callable[..., Array],
+        *operands: Array,
     ) -> Array:
         """`apply(cells, indices, *operands)` updates memory lane by lane, and returns what each lane found."""
         size, found = dtype.itemsize, np.zeros((1, 1), dtype)
@@ -122,7 +136,9 @@ class Machine:
             if operation == "exch":
                 self.doubts.stored(allocation, position, size, None)
             else:
-                self.doubts.refuse(self.doubts.loaded(allocation, offset, size, line), self.batch, part, line, "updates it")
+                self.doubts.refuse(
+                    self.doubts.loaded(allocation, offset, size, line), self.batch, part, line, "updates it"
+                )
             old = lanes.spread(apply(allocation.cells(dtype), position // size, *map(lanes.pick, operands)))
             found = old if part is mask else np.where(part, old, found)
             self.work += 2 * (_ACCESS_WORK + len(position) * _STORE_LANE_WORK)
@@ -145,7 +161,9 @@ class Machine:
                 self.counters.count(self.batch, line, traffic, here[0][0], address, lanes)
         for allocation, offset, lanes in parts:
             if verb != "reads" and not allocation.writable:
-                what = f"{self.reporter.who(self.batch.lanes(lanes).threads[0])} {verb} {allocation.name}, which is const."
+                what = (
+                    f"{self.reporter.who(self.batch.lanes(lanes).threads[0])} {verb} {allocation.name}, which is const."
+                )
                 raise self.reporter.fault("out_of_bounds", what, line, remedy="none")
             yield allocation, offset, lanes
 
@@ -166,7 +184,9 @@ class Machine:
         is_legal = all_bits >= 0 and all_bits % nbytes == 0 and (all_bits <= last or offset.max() <= last)
         return allocation, offset if is_legal else None
 
-    def _checked(self, line: int, verb: str, address: Array, mask: Array, nbytes: int) -> tuple[Allocation, Array, Array]:
+    def _checked(
+        self, line: int, verb: str, address: Array, mask: Array, nbytes: int
+    ) -> tuple[Allocation, Array, Array]:
         allocation, offset = self._locate(address, mask, nbytes)
         if allocation and offset is not None:
             return allocation, offset, mask

@@ -29,7 +29,9 @@ class Ordering:
         self._width = geometry.width
         self.lines = [0]  # the source line at each time
         # By block, the latest: barrier, fence, fence followed by an atomic, such an atomic, and any atomic.
-        self._barrier, self._fence, self._published, self._released, self._acquired = np.zeros((5, geometry.blocks), np.int32)
+        self._barrier, self._fence, self._published, self._released, self._acquired = np.zeros(
+            (5, geometry.blocks), np.int32
+        )
         self._any_fence = False
         self._warp_barrier: Array | None = None  # by thread of the batch
         self._first_thread = 0

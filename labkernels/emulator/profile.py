@@ -21,7 +21,7 @@ COUNTERS = (
 )
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Profile:
     """See docs/emulator.md for what each counter means."""
 
@@ -41,7 +41,14 @@ class Profile:
                 by_line[line]["thread_instructions"] += lanes * count
             if block.end and block.end.opcode in BARRIERS and not block.end.has("warp"):
                 by_line[block.end.line]["barriers"] += warps
-        return cls(compiled.unit.name, compiled.unit.source, geometry, dict(by_line), dict(machine.counters.samples), watched_block)
+        return cls(
+            compiled.unit.name,
+            compiled.unit.source,
+            geometry,
+            dict(by_line),
+            dict(machine.counters.samples),
+            watched_block,
+        )
 
     @cached_property
     def counters(self) -> dict[str, int]:
@@ -59,7 +66,12 @@ class Profile:
 
         text = ["", *self.source.split("\n")]
         rows = {
-            line: {"code": text[line].strip() if line < len(text) else "", **{name: counts[name] for name in COUNTERS}, **ratios(counts), "source": self.label}
+            line: {
+                "code": text[line].strip() if line < len(text) else "",
+                **{name: counts[name] for name in COUNTERS},
+                **ratios(counts),
+                "source": self.label,
+            }
             for line, counts in sorted(self.by_line.items())
         }
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("line")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from labkernels.compiler.build import Compiled
-from labkernels.emulator import flow, instructions, widening
+from labkernels.emulator import flow, instructions, unrolling, widening
 from labkernels.emulator.flow import Block
 from labkernels.emulator.instructions.table import Context, Step
 from labkernels.emulator.ptx import Function, Module, Variable
@@ -35,6 +35,8 @@ class Program:
 
     def _decode(self, function: Function) -> Routine:
         blocks = flow.blocks_of(function)
+        unrolling.unroll(blocks, function)
+        blocks = flow.scheduled(blocks[0], function)
         read = {name for instruction in function.instructions for name in instruction.reads}
         context = Context(read, widening.widened(blocks, self.shared_offsets))
         steps, most_live = {}, 0
@@ -59,7 +61,9 @@ def _reachable(module: Module, entry: str) -> Iterator[Function]:
         yield function
         names = {name for instruction in function.instructions for name in instruction.reads}
         # A table of function pointers, such as a vtable, names its functions in its initial value.
-        names.update(value for name in list(names) if name in module.variables for value in module.variables[name].initial)
+        names.update(
+            value for name in list(names) if name in module.variables for value in module.variables[name].initial
+        )
         found = sorted(names & module.bodies.keys() - seen)
         seen.update(found)
         pending += found

@@ -84,6 +84,7 @@ class Function:
     instructions: list[Instruction] = field(default_factory=list)
     labels: dict[str, int] = field(default_factory=dict)
     jump_tables: dict[str, list[str]] = field(default_factory=dict)
+    rolled: set[Instruction] = field(default_factory=set)  # the jumps that close loops marked "nounroll"
     variables: list[Variable] = field(default_factory=list)
     register_bytes: dict[str, int] = field(default_factory=dict)
 
@@ -168,6 +169,7 @@ class _BodyParser:
         self._line_of_place: dict[tuple[str, ...], int] = {}
         self._unresolved: list[tuple[str, ChainMap[str, str], int]] = []
         self._label = ""
+        self._rolled_at: list[int] = []
 
     def parse(self, body: str) -> Function:
         at = 0
@@ -190,6 +192,10 @@ class _BodyParser:
                 self._unresolved.append((match["text"], self._scope, self._line))
         self._unresolved.append(("ret", self._scope, self._line))
         self._function.instructions = [_instruction(*entry) for entry in self._unresolved]
+        for start in self._rolled_at:
+            self._function.rolled.add(
+                next(i for i in self._function.instructions[start:] if i.opcode in ("bra", "ret"))
+            )
         return self._function
 
     def _declare(self, name: str) -> str:
@@ -213,11 +219,15 @@ class _BodyParser:
             for name, count in re.findall(r"([\w$%]+)\s*(?:<(\d+)>)?", register[2]):
                 for each in [f"{name}{i}" for i in range(int(count))] if count else [name]:
                     self._function.register_bytes[self._declare(each)] = size
+        elif "nounroll" in text:
+            self._rolled_at.append(len(self._unresolved))
         elif text.startswith(".branchtargets"):
             self._function.jump_tables[self._label] = re.findall(r"[\w$]+", text)[1:]
         elif not text.startswith(".callprototype"):
             for v in _variables(text):
-                self._function.variables.append(Variable(self._declare(v.name), v.space, v.nbytes, v.alignment, v.type, v.initial))
+                self._function.variables.append(
+                    Variable(self._declare(v.name), v.space, v.nbytes, v.alignment, v.type, v.initial)
+                )
 
 
 def _instruction(text: str, scope: ChainMap[str, str], line: int) -> Instruction:

@@ -17,6 +17,7 @@ from labkernels.errors import LabError
 if TYPE_CHECKING:
     from labkernels.emulator.program import Routine
 
+_IDLE_POLLS_OF_A_DEADLOCK = 8
 Waiting = dict[Block, Array]  # masks, by where the lanes wait
 
 
@@ -24,7 +25,10 @@ def call(frame: Frame, routine: "Routine", mask: Array, parameters: Mapping[str,
     """Run until every lane of `mask` has returned. `parameters` holds the parameters' addresses."""
     machine = frame.machine
     private = [variable for variable in frame.function.variables if variable.space in ("local", "param")]
-    stack = [machine.memory.place(Allocation(readable_name(v.name), "local", v.nbytes).for_batch(machine.batch)) for v in private]
+    stack = [
+        machine.memory.place(Allocation(readable_name(v.name), "local", v.nbytes).for_batch(machine.batch))
+        for v in private
+    ]
     frame.values |= {v.name: np.full((1, 1), placed.base, U64) for v, placed in zip(private, stack, strict=True)}
     frame.values |= parameters
     try:
@@ -42,6 +46,7 @@ class _Scheduler:
         self._at_barrier: Waiting = {}  # by the block that the barrier ends
         self._polling: Waiting = {}  # stepped aside for the threads that they wait for
         self._last_poll: dict[Block, int] = {}
+        self._idle_polls = 0
         self._last_loop: Block | None = None
 
     def run(self) -> None:
@@ -49,7 +54,7 @@ class _Scheduler:
         while self._ready or self._wake():
             block = min(self._ready, key=lambda waiting: waiting.rank)
             mask = self._ready.pop(block)
-            if block.following and not block.instructions:
+            if block.following and block.following.rank < block.rank:
                 self._last_loop = block
                 self._go_round(block, mask)
             else:
@@ -70,7 +75,7 @@ class _Scheduler:
         warps, lanes = machine.batch.lanes(frame.mask).census
         totals = machine.executed[block]
         totals[0], totals[1] = totals[0] + warps, totals[1] + lanes
-        machine.work += (len(steps) + 4) * INSTRUCTION_WORK + frame.mask.size * 4
+        machine.work += (len(steps) + 4) * INSTRUCTION_WORK + (0 if frame.mask is ALL else 30_000 + frame.mask.size * 6)
         values, needed = frame.values, frame.needed_elsewhere
         for line, step, finished in steps:
             frame.line = line or frame.line
@@ -112,6 +117,7 @@ class _Scheduler:
         if block.closes_polling_loop:
             lanes = self._machine.batch.lanes(mask).census[1]
             stuck, self._last_poll[block] = self._last_poll.get(block) == lanes, lanes
+            self._idle_polls = self._idle_polls + 1 if stuck else 0
         self._machine.work += INSTRUCTION_WORK
         _add(self._polling if stuck else self._ready, block.following, mask)
 
@@ -148,7 +154,10 @@ class _Scheduler:
         else:
             machine.barrier(mask)
         if barrier.has("red"):
-            votes, voters = (np.broadcast_to(v, machine.batch.shape) for v in (reader(barrier.operands[-1], BOOL)(frame) & mask, mask))
+            votes, voters = (
+                np.broadcast_to(v, machine.batch.shape)
+                for v in (reader(barrier.operands[-1], BOOL)(frame) & mask, mask)
+            )
             count = votes.sum(axis=1, keepdims=True, dtype=U32)
             results = {"popc": count, "or": count > 0, "and": count == voters.sum(axis=1, keepdims=True)}
             frame.mask, frame.needed_elsewhere = mask, barrier.writes
@@ -174,7 +183,11 @@ class _Scheduler:
         batch, reporter = self._machine.batch, self._machine.reporter
         first = {block.end.line: batch.lanes(mask).threads for block, mask in self._at_barrier.items() if block.end}
         stuck = min(int(threads[0]) for threads in first.values()) // batch.width
-        here = {line: int(mine[0]) for line, threads in first.items() if (mine := threads[threads // batch.width == stuck]).size}
+        here = {
+            line: int(mine[0])
+            for line, threads in first.items()
+            if (mine := threads[threads // batch.width == stuck]).size
+        }
         waits = [f"{reporter.who(thread)} waits at the barrier on line {line}" for line, thread in sorted(here.items())]
         if len(waits) == 1:
             waits.append("others of its block never reach it")
@@ -186,9 +199,10 @@ class _Scheduler:
         if loop and loop.closes_polling_loop:
             if batch.first_block + batch.blocks < batch.geometry.blocks:
                 return machine.reporter.limit("let a block wait for a later block", line)
-            if self._last_poll.get(loop, 0) > WARP and self._ready:
+            if self._idle_polls < _IDLE_POLLS_OF_A_DEADLOCK:
                 return machine.reporter.limit("let so many threads take turns at one atomic", line)
-        what = f"{machine.reporter.who(batch.lanes(mask).threads[0])} is still running at the end of the instruction budget."
+        who = machine.reporter.who(batch.lanes(mask).threads[0])
+        what = f"{who} is still running at the end of the instruction budget."
         return machine.reporter.fault("timeout", what, line)
 
 

@@ -69,7 +69,9 @@ class Doubts:
 
     def stored(self, allocation: Allocation, position: Array, nbytes: int, doubt: Doubt) -> None:
         """Shared and local memory pass a doubt on. `position` and `doubt` are by active lane."""
-        if doubt is None and (self._sound.get(allocation) or (allocation.space != "shared" and allocation not in self._shadows)):
+        if doubt is None and (
+            self._sound.get(allocation) or (allocation.space != "shared" and allocation not in self._shadows)
+        ):
             return
         shadow = self._shadow(allocation)
         for pieces in shadow.pieces(position, nbytes):

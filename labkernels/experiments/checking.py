@@ -49,7 +49,7 @@ class Workbench:
                 raise WrongResult(f"{who} wrote outside `{name}` of shape {want.shape}.")
             # Written so that NaN fails.
             right = abs(got - want) <= self._tolerance * abs(want).max() if self._tolerance else got == want
-            if not right.all():
+            if right.size and not right.view(np.uint8).min():  # CuPy takes seconds to compile all()
                 raise WrongResult(f"{who}: {_first_difference(name, got, want, to_host(right))}")
 
 

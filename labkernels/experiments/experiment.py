@@ -11,17 +11,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from labkernels.errors import ArgumentValueError, InvalidSetting
-from labkernels.experiments import measurement, sources
+from labkernels.experiments import emulation, measurement, sources
 from labkernels.experiments.checking import Workbench
 from labkernels.experiments.measurement import BANDWIDTH, Measurement, Metric
 from labkernels.experiments.parts import DEVICE_COPY, Arrays, Ceiling, Knob, Peer, Settings, Values, Variant
 from labkernels.experiments.point import Point, key_of
 from labkernels.gpu.device import Device
+from labkernels.kernel import Kernel, Launch
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from labkernels.emulator.profile import Profile
+
 MAX_SETTINGS = 1000
+YOURS = -1  # the place in the palette that is kept for the learner's own kernel
 _MAX_COMBINATIONS = 100 * MAX_SETTINGS
 _RESERVED = {"variant", "gpu", "x"}
 
@@ -49,6 +53,8 @@ class Experiment:
     peers: Sequence[Peer] = ()
     tolerance: float = 0.0  # relative to the largest expected value
     cold_cache: bool = True
+    log_scale: bool = False
+    small: Callable[[Values], Mapping[str, Any]] | None = None  # sizes to emulate; by default the last awkward ones
     folder: Path | None = None  # its own recordings are in `folder / "recordings"`
 
     def __post_init__(self) -> None:
@@ -78,6 +84,10 @@ class Experiment:
     @property
     def reference_names(self) -> list[str]:
         return [reference.name for reference in (self.ceiling, *self.peers) if reference]
+
+    @property
+    def uses_host(self) -> bool:
+        return any(peer.on_host for peer in self.peers)
 
     def knob(self, name: str) -> Knob:
         for knob in self.all_knobs:
@@ -114,7 +124,7 @@ class Experiment:
         base = self.settings(fixed, device)
         knobs = self.all_knobs if across is None else [self.knob(name) for name in across]
         found = {key_of(point.settings): point for point in self._valid(base, knobs, device)}
-        if len(found) > MAX_SETTINGS:
+        if sum(point.variant.color != YOURS for point in found.values()) > MAX_SETTINGS:
             raise ArgumentValueError(f"{self.name} has {len(found):,} valid settings; the limit is {MAX_SETTINGS:,}.")
         return list(found.values())
 
@@ -133,10 +143,33 @@ class Experiment:
         source = sources.choose(self, gpu)
         return measurement.frame(source.measure_all(self.points(source.device, across, **fixed)))
 
+    def profile(self, **knobs: object) -> "Profile":
+        """Emulate one setting at the experiment's small size and check it. Of several launches, the first."""
+        found = emulation.emulate(self.point(knobs, sources.any_device(self)))
+        if isinstance(found, Exception):
+            raise found
+        return found[0]
+
+    def with_kernel(self, kernel: Kernel, like: str | None = None, name: str = "mine") -> "Experiment":
+        """This experiment with one more variant: `kernel`, launched as the variant `like` is.
+
+        A template that is given no arguments gets those of `like`, and so follows the knobs.
+        """
+        model = self.variant(self.knob("variant").choose(like, None))
+
+        def launch(s: Values) -> Launch:
+            theirs = model.launch(s)
+            if not isinstance(theirs, Launch):
+                raise InvalidSetting(f"{model.name} makes several launches, so one kernel cannot take its place.")
+            arguments = "".join(theirs.kernel.name.partition("<")[1:]) if kernel.needs_template_arguments else ""
+            return replace(theirs, kernel=kernel.named(kernel.name + arguments))
+
+        mine = Variant(name, launch, f"Your {kernel.name}, launched like {model.name}.", model.ignores, color=YOURS)
+        return replace(self, variants=[mine, *(variant for variant in self.variants if variant.name != name)])
+
     def run(self, sizes: Mapping[str, Any], inputs: Arrays | None = None, **knobs: object) -> Arrays:
         """Run one variant on NumPy arrays, check it against the reference, and return all the arrays."""
-        source = sources.choose(self)
-        point = self.point(knobs, source.device).resized(sizes)
+        point = self.point(knobs, sources.any_device(self)).resized(sizes)
         given = replace(self, inputs=lambda problem, xp: {**self.inputs(problem, xp), **(inputs or {})})
         bench = given.workbench(point.problem, np)
         for launch in point.launches:

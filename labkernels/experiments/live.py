@@ -1,8 +1,11 @@
 """Check, then time, points of one problem. Runs inside the worker."""
 
+import timeit
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from labkernels.errors import ArgumentValueError, InvalidSetting
 from labkernels.experiments.checking import Workbench
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
 Run = Callable[[], object]
 # A display needs some memory too, and on Windows the driver pages to the host instead of failing.
 _SHARE_OF_FREE_MEMORY = 0.85
+_HOST_REPEATS = 9
 
 
 def time_points(points: Sequence[Point]) -> list[Outcome | InvalidSetting]:
@@ -43,16 +47,20 @@ def gpu_memory() -> Iterator[Any]:
 
 def references(experiment: "Experiment", sizes: Values, bench: Workbench, cupy: Any) -> dict[str, Run]:
     """The ceiling, and each peer that is installed, checked and ready to time."""
-    runs = {peer.name: run for peer in experiment.peers if (run := checked_peer(peer, sizes, bench, cupy))}
+    runs = {
+        peer.name: run
+        for peer in experiment.peers
+        if not peer.on_host and (run := checked_peer(peer, sizes, bench, cupy))
+    }
     if experiment.ceiling:
         runs[experiment.ceiling.name] = experiment.ceiling.prepare(experiment.work(sizes), cupy)
     return runs
 
 
-def checked_peer(peer: Peer, sizes: Values, bench: Workbench, cupy: Any) -> Run | None:
+def checked_peer(peer: Peer, sizes: Values, bench: Workbench, xp: Any) -> Run | None:
     bench.reset()
     try:
-        run = peer.prepare(sizes, cupy, bench.arrays)
+        run = peer.prepare(sizes, xp, bench.arrays)
     except (PeerAbsent, ImportError):
         return None
     run()
@@ -79,8 +87,16 @@ def _time_points(points: Sequence[Point], cupy: Any) -> list[Outcome | InvalidSe
     others = references(experiment, Values(**problem), bench, cupy)
     samples = timer.sample([*runs.values(), *others.values()], experiment.cold_cache)
     times = dict(zip([*runs, *others], map(Timing.of, samples), strict=True))
-    theirs = {name: times.get(name) for name in experiment.reference_names}
+    on_host = _time_on_host(experiment, Values(**problem))
+    theirs = {name: times.get(name) or on_host.get(name) for name in experiment.reference_names}
     return [refused.get(point) or Outcome(times[point], theirs, _footprints(point)) for point in points]
+
+
+def _time_on_host(experiment: "Experiment", sizes: Values) -> dict[str, Timing]:
+    peers = [peer for peer in experiment.peers if peer.on_host]
+    bench = experiment.workbench(vars(sizes), np) if peers else None
+    runs = {peer.name: run for peer in peers if bench and (run := checked_peer(peer, sizes, bench, np))}
+    return {name: Timing.of(timeit.repeat(run, number=1, repeat=_HOST_REPEATS)) for name, run in runs.items()}
 
 
 def _checked(point: Point, bench: Workbench) -> Run:

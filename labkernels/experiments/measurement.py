@@ -63,10 +63,7 @@ class Measurement:
     time: Timing
     references: dict[str, Timing | None]  # the ceiling and the peers, from the same run
     footprints: tuple[Footprint, ...]
-
-    @property
-    def label(self) -> str:
-        return f"{self.source} on {self.gpu}"
+    label: str  # "recorded on ...", with the CPU where a peer ran on one
 
     @property
     def value(self) -> float:

@@ -68,10 +68,12 @@ class Peer:
     """Someone else's solution, timed beside ours.
 
     `prepare(problem, xp, arrays)` returns the function to time, which fills the outputs in `arrays`.
+    One that is `on_host` gets NumPy arrays and is timed by the clock.
     """
 
     name: str
     prepare: Callable[[Values, Any, Arrays], Callable[[], object]]
+    on_host: bool = False
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from queue import SimpleQueue
 
-import cpuinfo
 from filelock import FileLock
 
 from labkernels.compiler import toolkit
@@ -18,6 +17,7 @@ from labkernels.experiments.experiment import Experiment
 from labkernels.experiments.point import Point, key_of
 from labkernels.experiments.recording import Entry, Recording
 from labkernels.gpu import discovery, worker
+from labkernels.gpu.device import cpu_model
 
 _MOST_COMPILERS = 16
 
@@ -40,7 +40,7 @@ def record(
             stored = fresh
         if stored.device.array_bytes != device.array_bytes:
             stored = replace(stored, device=device)
-        stored.cpu = stored.cpu or cpuinfo.get_cpu_info().get("brand_raw", "unknown")
+        stored.cpu = stored.cpu or cpu_model()
 
         todo = stale_points(experiment, stored)
         progress(0, len(todo))

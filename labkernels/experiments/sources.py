@@ -11,7 +11,7 @@ from labkernels.experiments import live, recording
 from labkernels.experiments.measurement import Measurement, Outcome
 from labkernels.experiments.point import Point, key_of
 from labkernels.gpu import discovery, worker
-from labkernels.gpu.device import Device
+from labkernels.gpu.device import MIB, Device, cpu_model
 
 if TYPE_CHECKING:
     from labkernels.experiments.experiment import Experiment
@@ -23,10 +23,11 @@ _timed: "WeakKeyDictionary[Experiment, dict[str, Outcome | InvalidSetting]]" = W
 class Source(ABC):
     kind: Literal["measured", "recorded"]
     device: Device
+    cpu: str = ""  # named only where a peer runs on it
 
     @property
     def label(self) -> str:
-        return f"{self.kind} on {self.device.name}"
+        return f"{self.kind} on {self.device.name}" + (f" and {self.cpu}" if self.cpu else "")
 
     @property
     def menu_label(self) -> str:
@@ -50,7 +51,7 @@ class Source(ABC):
         outcome = self._outcome(point)
         if not isinstance(outcome, Outcome):
             raise InvalidSetting(str(outcome))
-        return Measurement(point, self.kind, self.device.name, *outcome)
+        return Measurement(point, self.kind, self.device.name, *outcome, self.label)
 
     def timed(self, points: Sequence[Point]) -> list[Measurement]:
         """Those that have a time."""
@@ -68,7 +69,7 @@ class Live(Source):
     kind = "measured"
 
     def __init__(self, experiment: "Experiment", device: Device) -> None:
-        self.device = device
+        self.device, self.cpu = device, cpu_model() if experiment.uses_host else ""
         self._outcomes = _timed.setdefault(experiment, {})
 
     def _outcome(self, point: Point) -> Outcome | InvalidSetting | None:
@@ -86,8 +87,8 @@ class Live(Source):
 class Recorded(Source):
     kind = "recorded"
 
-    def __init__(self, stored: recording.Recording) -> None:
-        self.device, self.recording = stored.device, stored
+    def __init__(self, experiment: "Experiment", stored: recording.Recording) -> None:
+        self.device, self.recording, self.cpu = stored.device, stored, stored.cpu if experiment.uses_host else ""
 
     @property
     def menu_label(self) -> str:
@@ -99,8 +100,24 @@ class Recorded(Source):
         if entry := self.recording.current(point):
             return entry.outcome
         changed = key_of(point.settings) in self.recording.entries
-        why = "The kernel or its launch has changed since it was" if changed else "This setting was not"
+        why = "The kernel or its launch has changed since it was" if changed else "This was not"
         return InvalidSetting(f"{why} recorded on the {self.device.name}, so there is no time to show.")
+
+
+class Untimed(Source):
+    """With no GPU and no recording, an experiment still has its counters."""
+
+    kind = "recorded"
+    device = Device("emulator", 80, 1, MIB, 2048 * MIB, "none")
+    label = "no GPU and no recording, so no times"
+
+    def _outcome(self, point: Point) -> InvalidSetting:
+        return InvalidSetting("Timing needs a GPU or a recording, and there is neither.")
+
+
+def any_device(experiment: "Experiment") -> Device:
+    """A GPU to work out sizes for."""
+    return [*available(experiment), Untimed()][0].device
 
 
 def batches(points: Sequence[Point], size: int = POINTS_PER_CALL) -> Iterator[list[Point]]:
@@ -116,7 +133,7 @@ def available(experiment: "Experiment") -> list[Source]:
     """In order of preference: this GPU, the user's recordings, the shipped ones."""
     device = discovery.live_device()
     found: list[Source] = [Live(experiment, device)] if device else []
-    return found + [Recorded(stored) for stored in recording.find(experiment)]
+    return found + [Recorded(experiment, stored) for stored in recording.find(experiment)]
 
 
 def pick(experiment: "Experiment", offered: Sequence[Source], gpu: str | None) -> Source:

@@ -1,6 +1,7 @@
 """What the rest of the package needs to know about a GPU."""
 
 from dataclasses import dataclass
+from functools import cache
 
 MIB = 1 << 20
 
@@ -20,3 +21,10 @@ class Device:
         past_the_cache = 1 << (max(4 * self.l2_bytes, 64 * MIB) - 1).bit_length()
         affordable = 1 << (max(self.free_bytes // 32, MIB).bit_length() - 1)
         return min(past_the_cache, affordable)
+
+
+@cache
+def cpu_model() -> str:
+    import cpuinfo
+
+    return str(cpuinfo.get_cpu_info().get("brand_raw", "an unknown CPU"))

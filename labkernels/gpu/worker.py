@@ -25,7 +25,8 @@ _BOOT = "import json, sys; sys.path[:] = json.loads(sys.argv[1]); from labkernel
 class Worker:
     """Starts on first use, and again after a fault, a deadline or an interrupt."""
 
-    def __init__(self) -> None:
+    def __init__(self, deadline: float | None = None) -> None:
+        self._deadline = deadline
         self._turn = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
         atexit.register(self.stop)
@@ -33,7 +34,7 @@ class Worker:
     def run(self, function: Callable[..., Result], *args: Any) -> Result:
         """Call `function(*args)` there, print what it printed, and return or raise what it did."""
         request = channel.encode((function, args))
-        deadline = _deadline()
+        deadline = self._deadline or _deadline()
         with self._turn:
             try:
                 reply = self._exchange(request, deadline)
@@ -47,7 +48,7 @@ class Worker:
             print(printed, end="")
         if error is not None:
             raise error
-        return result  # type: ignore[no-any-return]
+        return result
 
     def stop(self) -> None:
         process, self._process = self._process, None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from labkernels.errors import InvalidSetting
-from labkernels.experiments import Experiment
+from labkernels.experiments import Exercise, Experiment
 from labkernels.experiments.benchmark import Benchmark
 
 
@@ -16,6 +16,7 @@ class Lab:
     name: str
     experiments: list[Experiment]
     benchmarks: list[Benchmark]
+    exercises: list[Exercise]
 
 
 def names() -> list[str]:
@@ -34,4 +35,6 @@ def load(name: str) -> Lab:
     experiments = list(dict.fromkeys(value for value in declared.values() if isinstance(value, Experiment)))
     if not experiments:
         raise InvalidSetting(f"{name} declares no Experiment.")
-    return Lab(name, experiments, declared.get("BENCHMARKS", []))
+    candidates = {**declared, **getattr(declared.get("exercises"), "__dict__", {})}.values()
+    exercises = [value for value in candidates if isinstance(value, Exercise)]
+    return Lab(name, experiments, declared.get("BENCHMARKS", []), exercises)

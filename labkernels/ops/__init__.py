@@ -1,5 +1,6 @@
 """Each lab's fastest kernel, as a plain function of NumPy or CuPy arrays."""
 
+from labkernels.ops.summing import sum
 from labkernels.ops.transposing import transpose
 
-__all__ = ["transpose"]
+__all__ = ["sum", "transpose"]

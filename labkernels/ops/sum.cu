@@ -1,6 +1,6 @@
 // The fastest sum here. Each block leaves one partial sum in out[blockIdx.x]; a second launch of
 // one block adds those up. There are no atomics, so the result is the same on every run.
-// Each thread has LOADS 16-byte loads in flight, and a running total for each element of a load.
+// Each thread has LOADS 16-byte loads in flight, and four running totals that do not wait for each other.
 #include <cuda_fp16.h>
 
 template <typename T> struct alignas(16) Pack { T at[16 / sizeof(T)]; };
@@ -16,7 +16,7 @@ __global__ void __launch_bounds__(THREADS) sum_fastest(Out* __restrict__ out, co
   // A view may start anywhere: the elements before the first 16-byte boundary, and after the last, go singly.
   size_t head = min(-(size_t)in % 16 / sizeof(T), n), packs = (n - head) / N, tail = head + packs * N;
   const Pack<T>* body = (const Pack<T>*)(in + head);
-  Total totals[N] = {};
+  Total totals[4] = {};
   if (blockIdx.x == 0 && threadIdx.x < head) totals[0] += (Total)in[threadIdx.x];
   if (blockIdx.x == 0 && tail + threadIdx.x < n) totals[0] += (Total)in[tail + threadIdx.x];
 
@@ -28,11 +28,9 @@ __global__ void __launch_bounds__(THREADS) sum_fastest(Out* __restrict__ out, co
 #pragma unroll
     for (int k = 0; k < LOADS; ++k)
 #pragma unroll
-      for (int j = 0; j < N; ++j) totals[j] += (Total)loaded[k].at[j];
+      for (int j = 0; j < N; ++j) totals[j % 4] += (Total)loaded[k].at[j];
   }
-  Total total = 0;
-#pragma unroll
-  for (int j = 0; j < N; ++j) total += totals[j];
+  Total total = (totals[0] + totals[1]) + (totals[2] + totals[3]);
 
   __shared__ Total by_warp[THREADS / 32];
   total = warp_sum(total);

@@ -10,8 +10,9 @@ import numpy as np
 
 from labkernels.arguments import is_cupy
 from labkernels.errors import ArgumentTypeError, ArgumentValueError
-from labkernels.gpu import discovery, worker
+from labkernels.gpu import discovery
 from labkernels.kernel import WORD_TYPES, Kernel, Launch, blocks_for, launch_module
+from labkernels.ops import arrays
 
 _SECTOR, _WIDEST = 32, 16
 _MAX_GRID_Y = 65535
@@ -84,8 +85,7 @@ def _key(a: Any, out: Any, source: int, target: int) -> tuple[Any, ...]:
 
 
 def _check(a: Any, out: Any) -> None:
-    if not (isinstance(a, np.ndarray) or is_cupy(a)):
-        raise ArgumentTypeError(f"transpose takes a NumPy or CuPy array, not {type(a).__name__}.")
+    arrays.require_array("transpose", a)
     if a.ndim != 2:
         raise ArgumentValueError(f"transpose takes a 2-D array, not one of shape {a.shape}.")
     if a.dtype.hasobject or a.itemsize not in WORD_TYPES:
@@ -128,18 +128,18 @@ def _on_cupy(a: Any, out: Any) -> Any:
 def _on_numpy(a: np.ndarray, out: np.ndarray | None) -> np.ndarray:
     if a.size == 0:
         return np.empty(a.shape[::-1], a.dtype) if out is None else out
-    discovery.require_device("ops.transpose")
-    result = worker.run(_in_worker, _as_words(np.ascontiguousarray(a))).view(a.dtype)
+    if discovery.live_device():
+        result = arrays.in_worker(transpose, _as_words(np.ascontiguousarray(a))).view(a.dtype)
+    else:
+        arrays.require_emulable("ops.transpose", a)
+        result = np.empty(a.shape[::-1], a.dtype)
+        plan(a.shape[0], a.shape[1], a.itemsize).run(
+            {"a": _as_words(np.ascontiguousarray(a)), "out": _as_words(result)}
+        )
     if out is None:
         return result
     out[...] = result
     return out
-
-
-def _in_worker(a: np.ndarray) -> np.ndarray:
-    import cupy
-
-    return cupy.asnumpy(transpose(cupy.asarray(a)))  # type: ignore[no-any-return]
 
 
 def _as_words(array: Any) -> Any:

@@ -6,14 +6,17 @@ from labkernels.compiler import toolkit
 from labkernels.errors import CompilerUnavailable
 from labkernels.gpu import discovery
 from labkernels.gpu.discovery import Status
+from labkernels.views import magic
 from labkernels.views.output import note
 
 _RECORDED = "Times in this lesson were recorded on real GPUs, and each chart says which."
 
 
 def setup() -> None:
-    """Announce the GPU, or its absence, or what keeps it from being used."""
-    display(HTML(note(*announcement())))
+    """Turn on %%cuda cells, and announce the GPU, or its absence, or what keeps it from being used."""
+    magic.register()
+    text, is_problem = announcement()
+    display(HTML(note(text, "problem" if is_problem else "")))
 
 
 def announcement() -> tuple[str, bool]:
@@ -28,4 +31,4 @@ def announcement() -> tuple[str, bool]:
         toolkit.load()
     except CompilerUnavailable as error:
         return f"{_RECORDED}\n{error}", False
-    return f"{status.reason} {_RECORDED}", False
+    return f"{status.reason} {_RECORDED} Your own kernels run on the emulator.", False

@@ -4,6 +4,8 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from html import escape
+from itertools import chain
 from typing import Any
 
 import ipywidgets as widgets
@@ -11,15 +13,16 @@ import pandas as pd
 import plotly.graph_objects as go
 from IPython.display import display
 
-from labkernels.errors import InvalidSetting, LabError
-from labkernels.experiments import Experiment, Knob, Measurement, measurement, sources
+from labkernels.errors import CompilerUnavailable, EmulatorLimit, InvalidSetting, LabError
+from labkernels.experiments import Experiment, Knob, Measurement, emulation, measurement, sources
 from labkernels.experiments.parts import Settings
 from labkernels.experiments.point import Point, key_of
 from labkernels.experiments.sources import Source
-from labkernels.views import scenes, source, timing_chart
+from labkernels.views import annotated, scenes, source, timing_chart
 from labkernels.views.background import LatestOnly
 from labkernels.views.live_figure import LiveFigure
 from labkernels.views.output import Chart, note, someone_is_watching
+from labkernels.views.warp_panel import WarpPanel
 
 _LABELS = {"description_width": "115px"}
 _POINTS_PER_STEP = 4  # of a sweep: how long a moved knob may have to wait
@@ -46,7 +49,7 @@ class Explorer:
         self._background = LatestOnly()
         self._drawing = threading.RLock()
 
-        offered = sources.available(experiment)
+        offered = sources.available(experiment) or [sources.Untimed()]
         chosen = sources.pick(experiment, offered, gpu)
         settings = experiment.settings(knobs, chosen.device)
         self.knobs = {knob.name: _control(knob, settings[knob.name]) for knob in experiment.all_knobs}
@@ -58,11 +61,12 @@ class Explorer:
         self.clear_button = widgets.Button(description="Clear", tooltip="Forget the points so far")
         self.progress = widgets.IntProgress(layout={"visibility": "hidden"})
         self.message, self.launches, self.listing = widgets.HTML(), widgets.HTML(), widgets.HTML()
+        self.warps, self.counters = WarpPanel(), widgets.HTML()
 
         self._figure: LiveFigure | None = None
         # The first point is timed here, so that the cell ends with a chart and can be interrupted.
-        if pending := self._show_current():
-            list(self._timing([pending]))
+        self._show_current()
+        list(self._catching_up())
         self.widget = self._assemble()
 
         for control in [*self.knobs.values(), self.x_axis, self.source, self.rival]:
@@ -102,18 +106,19 @@ class Explorer:
         code.set_title(0, "Source")
         code.selected_index = None
         buttons = row(self.sweep_button, self.clear_button, self.progress)
-        return widgets.VBox([row(*useful), buttons, self.message, self.figure, self.launches, code])
+        chart = widgets.Box([self.figure], layout={"width": "700px", "flex": "none"})
+        side_by_side = widgets.Box([chart, self.warps.widget], layout={"flex_flow": "row wrap"})
+        return widgets.VBox([row(*useful), buttons, self.message, side_by_side, self.launches, self.counters, code])
 
     def _on_change(self, _change: object = None) -> None:
-        pending = self._show_current()
-        self._background.submit(self._timing([pending]) if pending else None)
+        is_complete = self._show_current()
+        self._background.submit(None if is_complete else self._catching_up())
 
     def _on_sweep(self, _button: object) -> None:
         try:
             across = sorted({"variant", self.x_axis.value})
-            self._background.submit(
-                self._timing(self.experiment.points(self.source.value.device, across, **self.settings))
-            )
+            points = self.experiment.points(self.source.value.device, across, **self.settings)
+            self._background.submit(chain(self._catching_up(), self._timing(points)))
         except Exception as error:
             self._report(error)
 
@@ -122,6 +127,18 @@ class Explorer:
             self._seen.clear()
             self.source.value.forget()
         self._on_change()
+
+    def _catching_up(self) -> Iterator[None]:
+        """Whatever the current point still lacks: its time, then its counters."""
+        point, origin = self._point, self.source.value
+        if point and not origin.is_known(point):
+            yield from self._timing([point])
+        if point and point is self._point and not emulation.known(point):
+            try:
+                emulation.emulate(point)
+                self._show_counters()
+            except Exception as error:
+                self._report(error)
 
     def _timing(self, points: Sequence[Point]) -> Iterator[None]:
         """Runs in the background. Errors go to the panel: in a thread, nobody would see them."""
@@ -145,38 +162,56 @@ class Explorer:
         self.progress.layout.visibility = "visible" if total > 1 else "hidden"
         self.progress.max, self.progress.value = max(total, 1), done
 
-    def _show_current(self) -> Point | None:
-        """Draw what is known for the knobs as they stand. Returns their point if it has yet to be timed."""
+    def _show_current(self) -> bool:
+        """Draw what is known for the knobs as they stand. Returns whether that is all there is to know."""
         with self._drawing:
             origin, settings = self.source.value, self.settings
             variant = self.experiment.variant(settings["variant"])
             for name, control in self.knobs.items():
                 control.disabled = name in variant.ignores
-            self.measurement = self._point = pending = None
-            problem: Exception | None = None
+            self.measurement = point = problem = None
             try:
-                self._point = point = self.experiment.point(settings, origin.device)
+                point = self.experiment.point(settings, origin.device)
                 if origin.is_known(point):
                     self.measurement = self._seen[origin][key_of(point.settings)] = origin.measure(point)
-                else:
-                    pending = point
             except Exception as error:
                 problem = error
+            if not (point and self._point and point.fingerprint == self._point.fingerprint):
+                self._point = point
             self._draw(origin, settings)
             if problem:
                 self._report(problem)
             else:
                 now = timing_chart.readout(self.measurement) if self.measurement else "Checking and timing..."
                 self.message.value = note(f"{variant.summary}\n{now}".strip())
-            self.launches.value = source.launch_lines(self._point, self.measurement) if self._point else ""
-            if self._point:
-                self.listing.value = source.listings(self._point)
-            return pending
+            self.launches.value = source.launch_lines(point, self.measurement) if point else ""
+            return self._show_counters() and (point is None or origin.is_known(point))
+
+    def _show_counters(self) -> bool:
+        with self._drawing:
+            point = self._point
+            found = point and emulation.known(point)
+            if point and isinstance(found, list):
+                self.warps.show(found)
+                sizes = ", ".join(
+                    f"{name} {size}"
+                    for name, size in emulation.shrunk(point).problem.items()
+                    if size != point.problem[name]
+                )
+                self.counters.value = f"Emulated with {escape(sizes or 'the same sizes')}: " + "<br>".join(
+                    dict.fromkeys(map(annotated.summary, found))
+                )
+                self.listing.value = "".join(map(annotated.annotated, found))
+                return True
+            is_mistake = isinstance(found, LabError) and not isinstance(found, CompilerUnavailable | EmulatorLimit)
+            self.warps.say(str(found or ("Emulating..." if point else "No kernel to emulate.")), "problem" * is_mistake)
+            self.counters.value, self.listing.value = "&nbsp;", source.listings(point) if point else ""
+            return point is None or found is not None
 
     def _report(self, error: Exception) -> None:
         kind = "" if isinstance(error, LabError) else f"{type(error).__name__}: "
         lead = "No time for this setting. " if isinstance(error, InvalidSetting) else kind
-        self.message.value = note(f"{lead}{error}", problem=True)
+        self.message.value = note(f"{lead}{error}", "problem")
 
     def _draw(self, origin: Source, settings: Settings) -> None:
         x = self.experiment.knob(self.x_axis.value)

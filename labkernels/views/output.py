@@ -1,6 +1,7 @@
 """Putting things in a cell's output, for a person or for a batch run."""
 
 import os
+import re
 from dataclasses import dataclass
 from html import escape
 
@@ -33,5 +34,7 @@ def someone_is_watching() -> bool:
     return kernel is None or bool(kernel.get_parent().get("content", {}).get("allow_stdin", True))
 
 
-def note(text: str, problem: bool = False) -> str:
-    return f'{theme.STYLE}<div class="labkernels-note{" problem" * problem}">{escape(text)}</div>'
+def note(text: str, tone: str = "") -> str:
+    """`tone` is "problem", "good" or nothing. Quoted source lines are set as code."""
+    body = re.sub(r"^ *\d+ \| .*", r"<code>\g<0></code>", escape(text), flags=re.MULTILINE)
+    return f'{theme.STYLE}<div class="labkernels-note tex2jax_ignore mathjax_ignore {tone}">{body}</div>'

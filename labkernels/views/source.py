@@ -37,6 +37,11 @@ def listing(source: str) -> str:
     return theme.STYLE + str(highlight(source, CudaLexer(stripnl=False), formatter))
 
 
+def highlighted_lines(source: str) -> list[str]:
+    formatter = HtmlFormatter(style=_EditorColors, noclasses=True, nowrap=True)
+    return str(highlight(source, CudaLexer(stripnl=False), formatter)).split("\n")[: source.count("\n") + 1]
+
+
 def listings(point: Point) -> str:
     return "<hr>".join(map(listing, dict.fromkeys(launch.kernel.source for launch in point.launches)))
 
@@ -62,4 +67,4 @@ def show_source(what: Kernel | Experiment, variant: str | None = None) -> HTML:
     """A kernel's source, or that of an experiment's variant."""
     if isinstance(what, Kernel):
         return HTML(listing(what.source))
-    return HTML(listings(what.point({"variant": variant}, sources.choose(what).device)))
+    return HTML(listings(what.point({"variant": variant}, sources.any_device(what))))

@@ -51,7 +51,9 @@ def _store(i: Instruction, context: Context) -> Step:
 
     def step(frame: Frame) -> None:
         machine, values = frame.machine, [read(frame) for read in readers]
-        machine.store(frame.line, address(frame), frame.mask, values, list(map(frame.doubt, sources)), traffic, is_atomic)
+        machine.store(
+            frame.line, address(frame), frame.mask, values, list(map(frame.doubt, sources)), traffic, is_atomic
+        )
         if is_atomic:
             if i.has("release"):
                 fence(frame)

@@ -36,7 +36,9 @@ def _call(i: Instruction, _: Context) -> Step:
             targets = reader(callee, S64)(frame)
             for target in np.unique(frame.machine.batch.lanes(frame.mask).pick(targets)).tolist():
                 names = dict(enumerate(frame.program.function_names, _FIRST_FUNCTION))
-                _enter(frame, names.get(target, f"the function at {target:#x}"), slots, both(frame.mask, targets == target))
+                _enter(
+                    frame, names.get(target, f"the function at {target:#x}"), slots, both(frame.mask, targets == target)
+                )
         else:
             _enter(frame, callee, slots, frame.mask)
 
@@ -84,7 +86,9 @@ def _printf(frame: Frame, slots: list[Array]) -> None:
         assert mask is not None
         threads = machine.batch.lanes(mask).threads[: max(MAX_PRINTS + 1 - len(machine.printed), 0)].tolist()
         if threads:
-            lines.update(zip(threads, _formatted(frame, _string(frame, pointer, threads[0]), buffer, mask, threads), strict=True))
+            lines.update(
+                zip(threads, _formatted(frame, _string(frame, pointer, threads[0]), buffer, mask, threads), strict=True)
+            )
     machine.printed += [lines[thread] for thread in sorted(lines)]
     if len(machine.printed) > MAX_PRINTS:
         machine.printed[MAX_PRINTS:] = [f"[output cut after {MAX_PRINTS:,} calls of printf]\n"]

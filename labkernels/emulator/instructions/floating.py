@@ -84,7 +84,9 @@ def halves(packed: Array, type_name: str) -> tuple[Array, Array]:
 
 def packed(low: Array, high: Array) -> Array:
     wide = UNSIGNED[2 * low.itemsize]
-    return np.asarray(low.view(UNSIGNED[low.itemsize]) | high.view(UNSIGNED[low.itemsize]).astype(wide) << 8 * low.itemsize)
+    return np.asarray(
+        low.view(UNSIGNED[low.itemsize]) | high.view(UNSIGNED[low.itemsize]).astype(wide) << 8 * low.itemsize
+    )
 
 
 def on_both_halves(function: Callable[..., Array], type_name: str) -> Callable[..., Any]:

@@ -165,7 +165,12 @@ def _count_bits(i: Instruction, _: Context) -> Step:
         top = _bit_length(np.where(a < 0, ~a, a)) - 1
         return np.where(top == _LOW_32, top, bits - 1 - top) if i.has("shiftamt") else top
 
-    functions = {"popc": np.bitwise_count, "clz": lambda a: bits - _bit_length(a), "brev": _reversed_bits, "bfind": find}
+    functions: dict[str, Callable[[Array], Array]] = {
+        "popc": np.bitwise_count,
+        "clz": lambda a: bits - _bit_length(a),
+        "brev": _reversed_bits,
+        "bfind": find,
+    }
     return computes(i, functions[i.opcode], dtype, effort=10)
 
 
@@ -233,3 +238,17 @@ def _dot_product(i: Instruction, _: Context) -> Step:
         return total
 
     return computes(i, function, DTYPES[i.types[0]], DTYPES[i.types[1]], U32, effort=20)
+
+
+@decodes("fns")
+def _find_nth_set_bit(i: Instruction, _: Context) -> Step:
+    def function(mask: Array, start: Array, nth: Array) -> Array:
+        found, left = np.full((1, 1), -1, S32), np.abs(nth)
+        for distance in range(32):
+            place = start + np.sign(nth) * distance
+            is_set = (place >= 0) & (mask >> place.view(U32) & 1 == 1)
+            left = left - is_set
+            found = np.where(is_set & (left <= 0) & (found < 0), place, found)
+        return found
+
+    return computes(i, function, U32, S32, S32, effort=300)

@@ -15,7 +15,15 @@ from labkernels.emulator.ptx import Instruction
 from labkernels.emulator.undefined import Doubt, worst
 
 Shape = tuple[int, int, int]
-_ELEMENTS = {"f16": DTYPES["f16"], "bf16": U16, "tf32": F32, "f32": F32, "s8": DTYPES["s8"], "u8": DTYPES["u8"], "s32": S32}
+_ELEMENTS = {
+    "f16": DTYPES["f16"],
+    "bf16": U16,
+    "tf32": F32,
+    "f32": F32,
+    "s8": DTYPES["s8"],
+    "u8": DTYPES["u8"],
+    "s32": S32,
+}
 
 
 def _shape(i: Instruction) -> Shape:
@@ -46,7 +54,9 @@ def _turned_doubt(frame: Frame, doubt: Doubt) -> Doubt:
 @decodes("movmatrix")
 def _move_matrix(i: Instruction, _: Context) -> Step:
     word = reader(i.operands[1], U32)
-    return lambda frame: frame.write(i.operands[0], _transposed(frame, word(frame)), _turned_doubt(frame, frame.doubt(*i.reads)))
+    return lambda frame: frame.write(
+        i.operands[0], _transposed(frame, word(frame)), _turned_doubt(frame, frame.doubt(*i.reads))
+    )
 
 
 @decodes("ldmatrix")
@@ -60,7 +70,9 @@ def _load_matrix(i: Instruction, _: Context) -> Step:
         for k, target in enumerate(parts(i.operands[0])):
             row = from_lanes(rows, 8 * k + lane // 4, batch.width)
             _require_aligned(frame, row)
-            (word,), (doubt,) = frame.machine.load(frame.line, row + lane % 4 * 4, frame.mask, U32, 1, Traffic("load", 4, is_request=False))
+            (word,), (doubt,) = frame.machine.load(
+                frame.line, row + lane % 4 * 4, frame.mask, U32, 1, Traffic("load", 4, is_request=False)
+            )
             if i.has("trans"):
                 word, doubt = _transposed(frame, word), _turned_doubt(frame, doubt)
             frame.write(target, word, doubt)
@@ -75,7 +87,8 @@ def _require_aligned(frame: Frame, row_starts: Array) -> None:
         address = int(lanes.pick(row_starts)[0])
         array = machine.memory.at(address)
         place = array.subscript(address - array.base, 2) if array else hex(address)
-        what = f"for {machine.reporter.who(lanes.threads[0])}, a row of the matrix starts at {place}, off a 16-byte boundary."
+        who = machine.reporter.who(lanes.threads[0])
+        what = f"for {who}, a row of the matrix starts at {place}, off a 16-byte boundary."
         raise machine.reporter.fault("misaligned", what, frame.line, remedy="fragment")
 
 
@@ -107,7 +120,7 @@ def _move_fragment(i: Instruction) -> Step:
             corner, runs_along_memory = base + major * pitch + minor * size, tile.transposed != by_rows
             pairs = corner + lane // 4 * pitch + lane % 4 * 2 * size
             if size == 2:  # one word a lane, turned afterwards if need be; a fragment may hold each tile several times
-                traffic = Traffic(direction, 4, is_request=not (loads and in_shared))
+                traffic = Traffic(direction, 4, is_request=not (in_shared and operand != "c"))
                 _transfer(frame, loads, pairs, [registers[t :: len(tiles)]], traffic, turn=not runs_along_memory)
             elif runs_along_memory:
                 _transfer(frame, loads, pairs, [[name] for name in registers[2 * t : 2 * t + 2]], Traffic(direction, 8))
@@ -119,14 +132,19 @@ def _move_fragment(i: Instruction) -> Step:
     return step
 
 
-def _transfer(frame: Frame, loads: bool, address: Array, words: Sequence[Sequence[str]], traffic: Traffic, turn: bool = False) -> None:
+def _transfer(
+    frame: Frame, loads: bool, address: Array, words: Sequence[Sequence[str]], traffic: Traffic, turn: bool = False
+) -> None:
     """Consecutive words of memory, each to all the registers that hold it or from the first of them."""
     if loads:
         values, doubts = frame.machine.load(frame.line, address, frame.mask, U32, len(words), traffic)
     else:
         values, doubts = [reader(names[0], U32)(frame) for names in words], [frame.doubt(names[0]) for names in words]
     if turn:
-        values, doubts = [_transposed(frame, value) for value in values], [_turned_doubt(frame, doubt) for doubt in doubts]
+        values, doubts = (
+            [_transposed(frame, value) for value in values],
+            [_turned_doubt(frame, doubt) for doubt in doubts],
+        )
     if not loads:
         return frame.machine.store(frame.line, address, frame.mask, values, doubts, traffic)
     for names, value, doubt in zip(words, values, doubts, strict=True):
@@ -147,7 +165,10 @@ def _multiply(i: Instruction, kinds: Sequence[str]) -> Step:
     (m, n, k), (d_kind, a_kind, b_kind, c_kind) = _shape(i), kinds
     per_lane = 4 // _ELEMENTS[a_kind].itemsize
     maps = [fragments.lane_map(operand, m, n, k, 2 if operand == "c" else per_lane) for operand in "abc"]
-    sources = [(kind, [reader(name, U32) for name in names]) for kind, names in zip((a_kind, b_kind, c_kind), i.operands[1:], strict=True)]
+    sources = [
+        (kind, [reader(name, U32) for name in names])
+        for kind, names in zip((a_kind, b_kind, c_kind), i.operands[1:], strict=True)
+    ]
 
     def step(frame: Frame) -> None:
         _require_whole_warps(frame)

@@ -49,7 +49,9 @@ def computes(instruction: Instruction, function: Callable[..., Any], *dtypes: np
     instructions it costs to emulate, beyond one.
     """
     sources = [part for operand in instruction.operands[1:] for part in parts(operand)]
-    readers = [reader(s, d) for s, d in zip(sources, dtypes * len(sources) if len(dtypes) == 1 else dtypes, strict=True)]
+    readers = [
+        reader(s, d) for s, d in zip(sources, dtypes * len(sources) if len(dtypes) == 1 else dtypes, strict=True)
+    ]
     targets, inputs = parts(instruction.operands[0]), instruction.reads
 
     def step(frame: Frame) -> None:

@@ -9,7 +9,14 @@ from labkernels.emulator.ptx import Instruction
 from labkernels.emulator.undefined import Cause, worst
 
 _BITS = np.uint32(1) << np.arange(WARP, dtype=U32)
-_REDUCTIONS = {"add": np.add, "min": np.minimum, "max": np.maximum, "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
+_REDUCTIONS = {
+    "add": np.add,
+    "min": np.minimum,
+    "max": np.maximum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+}
 
 
 def from_lanes(value: Array, source: Array, width: int) -> Array:
@@ -41,7 +48,15 @@ def _shuffle(i: Instruction, _: Context) -> Step:
         lane, b, c = machine.batch.columns & 31, amount(frame) & 31, limits(frame)
         segment = c >> 8 & 31
         first, bound = lane & segment, lane & segment | c & 31 & ~segment
-        source = lane - b if mode == "up" else lane + b if mode == "down" else lane ^ b if mode == "bfly" else first | b & ~segment
+        source = (
+            lane - b
+            if mode == "up"
+            else lane + b
+            if mode == "down"
+            else lane ^ b
+            if mode == "bfly"
+            else first | b & ~segment
+        )
         in_range = source >= bound if mode == "up" else source <= bound
         source = np.where(in_range, source, lane)
         doubt = frame.doubt(name)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from labkernels.errors import CompilerUnavailable, GpuUnavailable
+from labkernels.errors import CompilerUnavailable
 from labkernels.experiments import TIME, Experiment, Knob, Launch, Values, Variant, blocks_for, noise
 from labkernels.gpu import discovery
 from labkernels.kernel import Kernel
@@ -59,6 +59,7 @@ blur = Experiment(
     inputs=lambda p, xp: {"image": noise(xp, (p.rows, p.cols)), "scratch": xp.empty(p.rows * p.cols, "float32")},
     reference=lambda p, xp, x: {"out": _by_convolution(xp, x["image"], p.sigma)},
     work=lambda p: 4 * 2 * 4 * p.rows * p.cols,  # four passes, each at least a read and a write
+    small=lambda p: {"rows": 96, "cols": 96},
     metric=TIME,
     tolerance=1e-3,
     folder=HERE,
@@ -80,6 +81,7 @@ def blur_picture(picture: np.ndarray, sigma: int = 4, **knobs: object) -> tuple[
     rows, cols = picture.shape
     try:
         arrays = blur.run({"rows": rows, "cols": cols}, {"image": picture}, sigma=sigma, **knobs)
-    except (GpuUnavailable, CompilerUnavailable):
+    except CompilerUnavailable:
         return _by_convolution(np, picture, sigma), "NumPy's reference: the kernels cannot run here"
-    return arrays["out"], f"computed on {discovery.require_device('A blur').name}"
+    device = discovery.live_device()
+    return arrays["out"], f"computed on {device.name}" if device else f"emulated, {rows} x {cols}"

@@ -99,6 +99,7 @@ transpose = Experiment(
     ],
     problem=lambda s, gpu: {"rows": s.size, "cols": s.size, "dtype": s.dtype, "copy": s.variant == "copy"},
     awkward=({"rows": 1, "cols": 1}, {"rows": 67, "cols": 131}, {"rows": 200, "cols": 5}),
+    small=lambda p: dict.fromkeys(("rows", "cols"), 192 - p.rows % 2),  # odd sizes stay odd
     inputs=lambda p, xp: {"a": noise(xp, (p.rows, p.cols), p.dtype)},
     reference=lambda p, xp, x: {"out": x["a"] if p.copy else x["a"].T},
     work=lambda p: 2 * p.rows * p.cols * np.dtype(p.dtype).itemsize,

@@ -1,0 +1,116 @@
+"""Make code from a tutorial or a word processor compile, with every line left where it was."""
+
+import re
+from functools import lru_cache
+
+from labkernels.compiler import text
+
+_PLAIN = {"“": '"', "”": '"', "„": '"', "‘": "'", "’": "'", "–": "-", "−": "-", "\xa0": " ", "\u200b": "", "\ufeff": ""}
+_FANCY = re.compile(rf"({text.LITERAL}|{text.COMMENT})|[{''.join(_PLAIN)}]", re.DOTALL)
+_DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\n|[^\n])*", re.MULTILINE)
+_FOR_THE_DEVICE = r"__(?:global|device|constant|shared|managed)__"
+_KEPT = (
+    r"\s*(?:template\s*<[^{;]*>\s*)?(?:struct|class|union|enum|typedef|using|namespace|static_assert)\b"
+    r"|[^(=]*\bconstexpr\b"
+)
+
+
+def _macros(definitions: str) -> str:
+    pairs = (definition.split("=") for definition in definitions.split())
+    return "".join(f"#ifndef {name}\n#define {name} {value}\n#endif\n" for name, value in pairs)
+
+
+def _using(namespace: str, names: str) -> str:
+    return "".join(f"using {namespace}::{name};\n" for name in names.split())
+
+
+_WHOLE_NUMBERS = " ".join(f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64, "ptr"))
+_MATH = "abs fabs sqrt exp log log2 pow sin cos tan tanh atan atan2 floor ceil round fmod fmin fmax fma isnan isinf"
+_C_HEADERS = {
+    "stdint": "#include <cuda/std/cstdint>\n"
+    + _using("cuda::std", _WHOLE_NUMBERS)
+    + f"namespace std {{\n{_using('', _WHOLE_NUMBERS)}}}\n",
+    "float": _macros(
+        "FLT_MAX=0x1.fffffep127f FLT_MIN=0x1p-126f FLT_EPSILON=0x1p-23f "
+        "DBL_MAX=0x1.fffffffffffffp1023 DBL_MIN=0x1p-1022 DBL_EPSILON=0x1p-52"
+    ),
+    "limits": "#include <cuda/std/climits>\n",
+    "math": _macros(
+        "INFINITY=(1.0f/0.0f) HUGE_VALF=INFINITY HUGE_VAL=(1.0/0.0) "
+        "NAN=(0.0f/0.0f) M_PI=3.14159265358979323846 M_PI_2=1.57079632679489661923 M_E=2.7182818284590452354 "
+        "M_SQRT2=1.41421356237309504880 M_SQRT1_2=0.70710678118654752440 M_LN2=0.69314718055994530942"
+    )
+    + f"namespace std {{\n{_using('', _MATH)}}}\n",
+    **dict.fromkeys(("stdio", "stdlib", "stddef", "stdbool", "string", "assert", "time", "inttypes"), ""),
+}
+_HOST_ONLY = (
+    "iostream iomanip fstream sstream vector string chrono random algorithm numeric memory unistd.h sys/time.h "
+    "cuda.h cuda_runtime_api.h device_launch_parameters.h"
+)
+# NVRTC has no standard library. These stand in: the parts that device code uses, or nothing.
+HEADERS = {
+    **{f"{name}.h": f"#pragma once\nnamespace std {{}}\n{content}" for name, content in _C_HEADERS.items()},
+    **{f"c{name}": f"#include <{name}.h>\n" for name in _C_HEADERS},
+    **dict.fromkeys(_HOST_ONLY.split(), "namespace std {}\n"),
+}
+# nvcc supplies these names without being asked.
+_IMPLIED = {
+    "stdint.h": r"u?int(?:\d+|ptr)_t",
+    "math.h": r"INFINITY|NAN|M_PI|M_E|M_SQRT2",
+    "limits.h": r"U?(?:INT|LONG|LLONG|SHRT|CHAR)_M(?:AX|IN)",
+    "float.h": r"(?:FLT|DBL)_(?:MAX|MIN|EPSILON)",
+}
+
+
+@lru_cache(maxsize=256)
+def plain(source: str) -> str:
+    """Unix line ends, and ASCII for typographic quotes, dashes and spaces outside strings and comments."""
+    return _FANCY.sub(lambda match: match[1] or _PLAIN[match[0]], re.sub(r"\r\n?", "\n", source))
+
+
+def implied_headers(source: str) -> list[str]:
+    code = text.without_comments(source)
+    return [
+        header
+        for header, names in _IMPLIED.items()
+        if re.search(rf"\b(?:{names})\b", code)
+        and not re.search(rf"(?:define|using|(?:typedef|const|constexpr)[\w ]*? \w+)\s+(?:{names})\b", code)
+    ]
+
+
+def is_whole_program(source: str) -> bool:
+    return bool(re.search(r"\b(?:int|void)\s+main\s*\(|<<\s*<[^;]*>>\s*>\s*\(", text.without_comments(source)))
+
+
+def device_part(source: str) -> str:
+    """Of a whole program, all but its host functions and variables: Python takes their place."""
+    if not is_whole_program(source):
+        return source
+    code = re.sub(text.LITERAL, _blank, text.without_comments(source))
+    marks = "|".join([_FOR_THE_DEVICE, *re.findall(rf"#\s*define\s+(\w+).*{_FOR_THE_DEVICE}", code)])
+    code = _DIRECTIVE.sub(_blank, code)
+    kept, start, depth = [], 0, 0
+    for mark in re.finditer(r"\}\s*;|[{};]", code):
+        depth += (mark[0] == "{") - mark[0].startswith("}")
+        if depth == 0:
+            head, whole = code[start : mark.end()].partition("{")[0], source[start : mark.end()]
+            is_constant = re.match(r"[^(=]*\bconst\b[^(*]*=", head) and "std::" not in head
+            is_kept = (
+                re.search(marks, head)
+                or re.match(_KEPT, head)
+                or is_constant
+                or re.fullmatch(r"\s*(extern|\w*\s*;)\s*", head)
+            )
+            kept.append(whole if is_kept else _only_directives(whole))
+            start = mark.end()
+    return "".join(kept) + source[start:]
+
+
+def _blank(match: re.Match[str]) -> str:
+    return re.sub(r"[^\n]", " ", match[0])
+
+
+def _only_directives(source: str) -> str:
+    return re.sub(
+        rf"({_DIRECTIVE.pattern})|[^\n]", lambda m: m[1] or "", text.without_comments(source), flags=re.MULTILINE
+    )

@@ -1,0 +1,45 @@
+"""An experiment's point on the emulator, at its small size."""
+
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from labkernels.errors import LabError
+from labkernels.experiments.parts import Values
+from labkernels.experiments.point import Point
+
+if TYPE_CHECKING:
+    from labkernels.emulator.profile import Profile
+    from labkernels.experiments.experiment import Experiment
+
+_MOST_KEPT = 128
+_kept: "WeakKeyDictionary[Experiment, dict[str, list[Profile] | LabError]]" = WeakKeyDictionary()
+
+
+def shrunk(point: Point) -> Point:
+    experiment = point.experiment
+    return point.resized(
+        experiment.small(Values(**point.problem)) if experiment.small else (experiment.awkward or [{}])[-1]
+    )
+
+
+def known(point: Point) -> "list[Profile] | LabError | None":
+    return _kept.get(point.experiment, {}).get(shrunk(point).fingerprint)
+
+
+def emulate(point: Point) -> "list[Profile] | LabError":
+    """A profile of each launch, once the result has been checked; or what went wrong."""
+    if found := known(point):
+        return found
+    small, kept = shrunk(point), _kept.setdefault(point.experiment, {})
+    try:
+        bench = point.experiment.workbench(small.problem, np)
+        found = [launch.profile(bench.arrays) for launch in small.launches]
+        bench.verify(str(point))
+    except LabError as error:
+        found = error.with_traceback(None)
+    if len(kept) >= _MOST_KEPT:
+        del kept[next(iter(kept))]
+    kept[small.fingerprint] = found
+    return found

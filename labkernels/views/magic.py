@@ -1,0 +1,63 @@
+"""The %%cuda cell, and a way to show an error without stopping Run All."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+
+from IPython import get_ipython
+from IPython.display import HTML, display
+
+from labkernels.compiler import pasted, text
+from labkernels.errors import ArgumentValueError, CompileError, CompilerUnavailable, LabError
+from labkernels.kernel import Kernel
+from labkernels.views.output import note
+
+_ARGUMENT = re.compile(r"-D\s*(\w+)(?:=(\S+))?|([\w:]+(?:\s*<.*?>+(?=\s|$))?)|(\S+)")
+
+
+@contextlib.contextmanager
+def showing_errors() -> Iterator[None]:
+    """Show a fault, or that there is no compiler, and carry on with the notebook."""
+    try:
+        yield
+    except LabError as error:
+        display(HTML(note(str(error), "" if isinstance(error, CompilerUnavailable) else "problem")))
+
+
+def register() -> None:
+    if shell := get_ipython():
+        shell.register_magic_function(cuda, "cell")
+
+
+def cuda(line: str, cell: str) -> None:
+    """%%cuda [NAME<ARGUMENTS> ...] [-D MACRO=VALUE ...]
+
+    Makes each kernel in the cell a Python variable of the same name.
+    """
+    source = "\n" + cell  # so that line numbers are the cell's own
+    defines: dict[str, str] = {}
+    chosen: list[str] = []
+    for macro, value, name, stray in _ARGUMENT.findall(line):
+        if stray:
+            raise ArgumentValueError(f"%%cuda takes kernel names and -D MACRO=VALUE, not {stray!r}.")
+        defines |= {macro: value or "1"} if macro else {}
+        chosen += [name] if name else []
+    names = {_variable(name): name for name in [*text.kernel_names(pasted.plain(source)), *chosen]}
+    kernels = {variable: Kernel(source, name, defines) for variable, name in names.items()}
+    # Set before compiling: after a mistake, an older version must not go on passing checks.
+    get_ipython().user_ns.update(kernels)
+    with showing_errors():
+        if not kernels:
+            raise CompileError("This cell has no kernel. A kernel is declared `__global__ void name(...)`.")
+        for variable, kernel in kernels.items():
+            if kernel.needs_template_arguments:
+                print(f"{variable}: a template, to be compiled with its arguments")
+            else:
+                used = kernel.compile().resources
+                print(f"{variable}: compiled, {used.registers} registers, {used.shared_bytes:,} bytes of shared memory")
+        if pasted.is_whole_program(source):
+            print("Host code, such as main(), is not run. Launch from Python: name(grid, block, (arguments)).")
+
+
+def _variable(name: str) -> str:
+    return name.partition("<")[0].split("::")[-1].strip()

@@ -1,0 +1,112 @@
+import re
+
+import nbformat
+import numpy as np
+import pytest
+from helpers import EXERCISES, LESSONS
+
+from labkernels import Kernel
+from labkernels.experiments import Budget, Exercise, Launch
+
+pytestmark = pytest.mark.compiler
+each_exercise = pytest.mark.parametrize("exercise", EXERCISES, ids=lambda exercise: exercise.name)
+
+I = "int i = blockIdx.x * blockDim.x + threadIdx.x;"  # noqa: E741
+XY = "int c = blockIdx.x * 32 + threadIdx.x, r = blockIdx.y * 32 + threadIdx.y;"
+# Right and wasteful: a body of its own, or an edit of the solution.
+WASTEFUL = {
+    "add_vectors": ["int i = threadIdx.x * gridDim.x + blockIdx.x; if (i < n) out[i] = a[i] + b[i];"],
+    "square_all": [I + "int each = (n + 511) / 512; for (int j = i * each; j < min(n, i * each + each); ++j) out[j] = a[j] * a[j];"],
+    "mirror": [("blockDim.x + threadIdx.x;\n  int row = blockIdx.y * blockDim.y + threadIdx.y", "16 + threadIdx.y, row = blockIdx.y * 16 + threadIdx.x")],
+    "add_to_rows": [I + "for (; i < rows; i += 512) for (int c = 0; c < cols; ++c) out[i * cols + c] = a[i * cols + c] + bias[i];"],
+    "kinetic_energy": [("reinterpret_cast<const float4*>(particles)[i]", "{particles[4*i], particles[4*i+1], particles[4*i+2], particles[4*i+3]}")],
+    "negate": [I + "for (; i < n; i += gridDim.x * blockDim.x) out[i] = -a[i];"],
+    "rotate": [XY + "if (r < rows && c < cols) out[(cols - 1 - c) * rows + r] = a[r * cols + c];", ("33", "32")],
+    "add_transposed": [XY + "if (r < n && c < n) out[r * n + c] = a[r * n + c] + a[c * n + r];", ("[32][32]", "[32][33]")],
+    "split_fields": [I + "if (i < n) for (int f = 0; f < 5; ++f) out[f * n + i] = particles[i * 5 + f];"],
+    "block_maxima": [
+        I + "if (threadIdx.x) return; float m = a[i]; for (int j = i; j < min(n, i + 256); ++j) m = fmaxf(m, a[j]); out[blockIdx.x] = m;",
+        ("half = 128; half > 0; half /= 2) {\n    if (t < half)", "half = 1; half < 256; half *= 2) {\n    if (t % (2 * half) == 0)"),
+    ],
+    "row_sums": [I + "if (i >= rows) return; float v = 0; for (int c = 0; c < cols; ++c) v += a[i * cols + c]; out[i] = v;"],
+    "dot": [I + "float v = 0; for (; i < n; i += gridDim.x * blockDim.x) v += a[i] * b[i]; atomicAdd(total, v);"],
+}  # fmt: skip
+
+
+def with_body(exercise, body):
+    return exercise.stub.replace("// Your code here.", body)
+
+
+@each_exercise
+def test_the_solution_passes_with_slack(exercise, no_gpu):
+    verdict = exercise.check(repr(exercise.solution()), seed=5)
+    assert verdict.passed, verdict
+    for budget, spent in verdict.spent.items():
+        is_a_rule_of_the_task = budget.counters in ("shared_bytes", "global_atomics")
+        assert is_a_rule_of_the_task or spent <= 0.9 * budget.limit, (budget, spent)
+
+
+@each_exercise
+def test_what_is_unfinished_or_wasteful_fails(exercise):
+    assert exercise.check(exercise.stub).stage == "unstarted"
+    assert exercise.check(with_body(exercise, "return;")).stage == "wrong"
+    for waste in WASTEFUL[exercise.name]:
+        source = with_body(exercise, waste) if isinstance(waste, str) else exercise.solved.source.replace(*waste)
+        verdict = exercise.check(source)
+        assert verdict.stage == "over budget", verdict
+        assert any(budget.advice in verdict.message for budget in exercise.budgets)
+        assert "labkernels-profile" in verdict._repr_html_()
+
+
+@pytest.mark.parametrize("exercise", [e for e in EXERCISES if "__syncthreads" in e.solved.source], ids=lambda e: e.name)
+def test_the_solution_fails_without_any_one_barrier(exercise):
+    source = exercise.solved.source
+    for barrier in re.finditer(r"__syncthreads\(\);", source):
+        verdict = exercise.check(source[: barrier.start()] + source[barrier.end() :])
+        assert verdict.stage == "fault"
+        assert "race" in verdict.message
+
+
+@each_exercise
+def test_a_lesson_holds_its_stub_and_its_check(exercise):
+    cells = [cell.source for lesson in LESSONS for cell in nbformat.read(lesson, 4).cells]
+    stub = cells.index(f"%%cuda\n{exercise.stub.strip()}")
+    assert f"exercises.{exercise.name}.check({exercise.name})" in cells[stub + 1]
+    assert len({repr(exercise.hint(number)) for number in (1, 2, 3)}) == 3
+
+
+@each_exercise
+@pytest.mark.gpu
+def test_a_gpu_times_a_passing_kernel_beside_the_solution(exercise):
+    verdict = exercise.check(exercise.solved)
+    assert [m.point.variant.name for m in verdict.timings] == ["yours", "the solution"], verdict
+    assert "measured on" in verdict._repr_html_()
+
+
+def test_an_instructors_own_exercise():
+    seen = []
+
+    def inputs(p, xp):
+        seen.append(p.seed)
+        return {"a": np.random.default_rng(p.seed).integers(0, 9, p.n, dtype="i4")}
+
+    declaration = {
+        "name": "twice",
+        "source": "__global__ void twice(int* o, const int* a) {\r\n// BEGIN SOLUTION\r\no[threadIdx.x] = 2 * a[threadIdx.x];\r\n// END SOLUTION\r\n}",
+        "launch": lambda kernel, p: Launch(kernel, 1, p.n, ("o", "a")),
+        "cases": [{"n": 3}, {"n": 64}],
+        "inputs": inputs,
+        "reference": lambda p, xp, x: {"o": 2 * x["a"]},
+        "hints": [],
+    }
+    exercise = Exercise(**declaration, budgets=[Budget("global_load_requests", 2, "Load once.")])
+    assert "2 *" not in exercise.stub
+    assert exercise.check(exercise.solved) and exercise.check(exercise.solved, seed=1)
+    assert len(set(seen)) == 4
+    assert "&lt;b&gt;" in exercise.check(with_body(exercise, "<b>"))._repr_html_()
+    assert exercise.check(Kernel("__global__ void twice(float* o) {}", "twice")).stage == "does not run"
+    assert (
+        exercise.check(with_body(exercise, "free(malloc(o[0] + 4)); o[1] = (long long)malloc(4);")).stage == "unchecked"
+    )
+    with pytest.raises(ValueError, match="no counter is called 'sectors'"):
+        Exercise(**declaration, budgets=[Budget("sectors", 1, "")])
