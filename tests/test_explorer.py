@@ -44,7 +44,7 @@ def test_earlier_points_stay_until_cleared(no_gpu):
     explorer.knobs["variant"].value = "padded"
     assert (list(trace(explorer, "tiled").x), list(trace(explorer, "padded").x)) == ([0, 1], [1])
     assert "TILE" in explorer.listing.value
-    assert max(trace(explorer, "device copy").y) > max(trace(explorer, "CuPy").y)
+    assert trace(explorer, "device copy").y[-1] > trace(explorer, "CuPy").y[-1]
     explorer.knobs["dtype"].value = "float64"
     assert len(trace(explorer, "other settings").x) == 3
     assert list(explorer.data["source"]) == ["recorded"] * 4

@@ -35,7 +35,7 @@ def emulate(point: Point) -> "list[Profile] | LabError":
     small, kept = shrunk(point), _kept.setdefault(point.experiment, {})
     try:
         bench = point.experiment.workbench(small.problem, np)
-        found = [launch.profile(bench.arrays) for launch in small.launches]
+        found = [launch.profile(bench.arrays) for launch in small.launches][: point.experiment.explained]
         bench.verify(str(point))
     except LabError as error:
         found = error.with_traceback(None)

@@ -54,6 +54,7 @@ class Experiment:
     tolerance: float = 0.0  # relative to the largest expected value
     cold_cache: bool = True
     log_scale: bool = False
+    explained: int | None = None  # how many of a variant's launches to show source and counters for; by default, all
     small: Callable[[Values], Mapping[str, Any]] | None = None  # sizes to emulate; by default the last awkward ones
     folder: Path | None = None  # its own recordings are in `folder / "recordings"`
 
@@ -151,18 +152,17 @@ class Experiment:
         return found[0]
 
     def with_kernel(self, kernel: Kernel, like: str | None = None, name: str = "mine") -> "Experiment":
-        """This experiment with one more variant: `kernel`, launched as the variant `like` is.
+        """This experiment with one more variant: `kernel` in place of the first launch of the variant `like`.
 
         A template that is given no arguments gets those of `like`, and so follows the knobs.
         """
         model = self.variant(self.knob("variant").choose(like, None))
 
-        def launch(s: Values) -> Launch:
-            theirs = model.launch(s)
-            if not isinstance(theirs, Launch):
-                raise InvalidSetting(f"{model.name} makes several launches, so one kernel cannot take its place.")
-            arguments = "".join(theirs.kernel.name.partition("<")[1:]) if kernel.needs_template_arguments else ""
-            return replace(theirs, kernel=kernel.named(kernel.name + arguments))
+        def launch(s: Values) -> list[Launch]:
+            planned = model.launch(s)
+            first, *rest = [planned] if isinstance(planned, Launch) else planned
+            arguments = "".join(first.kernel.name.partition("<")[1:]) if kernel.needs_template_arguments else ""
+            return [replace(first, kernel=kernel.named(kernel.name + arguments)), *rest]
 
         mine = Variant(name, launch, f"Your {kernel.name}, launched like {model.name}.", model.ignores, color=YOURS)
         return replace(self, variants=[mine, *(variant for variant in self.variants if variant.name != name)])

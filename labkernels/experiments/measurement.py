@@ -79,15 +79,16 @@ class Measurement:
 
     def row(self) -> dict[str, Any]:
         experiment = self.point.experiment
+        footprints = self.footprints[: experiment.explained]
         rate = {} if experiment.metric.unit == TIME.unit else {experiment.metric.unit: self.value}
         return {
             **{knob.name: self.point.settings.get(knob.name) for knob in experiment.all_knobs},
             **{f"{name} µs": seconds * 1e6 for name, seconds in self.time._asdict().items()},
             **rate,
             **{f"speed / {name}": self.speed_over(name) for name in self.references},
-            "registers": max(footprint.registers for footprint in self.footprints),
-            "shared bytes": max(footprint.shared_bytes for footprint in self.footprints),
-            "occupancy": min(footprint.occupancy for footprint in self.footprints),
+            "registers": max(footprint.registers for footprint in footprints),
+            "shared bytes": max(footprint.shared_bytes for footprint in footprints),
+            "occupancy": min(footprint.occupancy for footprint in footprints),
             "source": self.source,
             "gpu": self.gpu,
         }

@@ -43,6 +43,10 @@ class Point:
             raise InvalidSetting(str(error)) from None
         return launches
 
+    @property
+    def explained_launches(self) -> tuple[Launch, ...]:
+        return self.launches[: self.experiment.explained]
+
     @cached_property
     def fingerprint(self) -> str:
         """Changes with whatever could change the time, and not with comments."""

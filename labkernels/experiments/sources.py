@@ -100,7 +100,7 @@ class Recorded(Source):
         if entry := self.recording.current(point):
             return entry.outcome
         changed = key_of(point.settings) in self.recording.entries
-        why = "The kernel or its launch has changed since it was" if changed else "This was not"
+        why = "The kernel or its launch has changed since it was" if changed else "This kernel and setting were not"
         return InvalidSetting(f"{why} recorded on the {self.device.name}, so there is no time to show.")
 
 

@@ -36,14 +36,14 @@ def sum(a: Any) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def plan(n: int, dtype: np.dtype) -> tuple[Launch, ...]:
-    """Launches that sum the array "a" into "out", by way of "partial"."""
+def plan(n: int, dtype: np.dtype, source: str = "a") -> tuple[Launch, ...]:
+    """Launches that sum the array `source` into "out", by way of "partial"."""
     total, result = _dtypes(dtype)
     if n * dtype.itemsize <= _ONE_BLOCK_BYTES:
-        return (Launch(_kernel(result, dtype, total), 1, _THREADS, ("out", "a", np.uint64(n))),)
+        return (Launch(_kernel(result, dtype, total), 1, _THREADS, ("out", source, np.uint64(n))),)
     blocks = min(blocks_for(n * dtype.itemsize, _BLOCK_BYTES), MOST_BLOCKS)
     return (
-        Launch(_kernel(total, dtype, total), blocks, _THREADS, ("partial", "a", np.uint64(n))),
+        Launch(_kernel(total, dtype, total), blocks, _THREADS, ("partial", source, np.uint64(n))),
         Launch(_kernel(result, total, total), 1, _THREADS, ("out", "partial", np.uint64(blocks))),
     )
 

@@ -40,8 +40,10 @@ def columns_in_use(totals: Mapping[str, int]) -> list[Column]:
     return [column for column in COLUMNS if column.value(totals) or (has_shared and "conflicts" in column.title)]
 
 
-def summary(profile: Profile) -> str:
-    return " · ".join(f"{c.title} {c.value(profile.counters):{c.format}}" for c in columns_in_use(profile.counters))
+def summary(profile: Profile, with_name: bool) -> str:
+    return f"{escape(profile.name)}: " * with_name + " · ".join(
+        f"{c.title} {c.value(profile.counters):{c.format}}" for c in columns_in_use(profile.counters)
+    )
 
 
 def annotated(profile: Profile) -> str:

@@ -106,7 +106,7 @@ class Explorer:
         code.set_title(0, "Source")
         code.selected_index = None
         buttons = row(self.sweep_button, self.clear_button, self.progress)
-        chart = widgets.Box([self.figure], layout={"width": "700px", "flex": "none"})
+        chart = widgets.Box([self.figure], layout={"flex": "none"})
         side_by_side = widgets.Box([chart, self.warps.widget], layout={"flex_flow": "row wrap"})
         return widgets.VBox([row(*useful), buttons, self.message, side_by_side, self.launches, self.counters, code])
 
@@ -199,7 +199,7 @@ class Explorer:
                     if size != point.problem[name]
                 )
                 self.counters.value = f"Emulated with {escape(sizes or 'the same sizes')}: " + "<br>".join(
-                    dict.fromkeys(map(annotated.summary, found))
+                    dict.fromkeys(annotated.summary(profile, len(found) > 1) for profile in found)
                 )
                 self.listing.value = "".join(map(annotated.annotated, found))
                 return True
@@ -210,8 +210,7 @@ class Explorer:
 
     def _report(self, error: Exception) -> None:
         kind = "" if isinstance(error, LabError) else f"{type(error).__name__}: "
-        lead = "No time for this setting. " if isinstance(error, InvalidSetting) else kind
-        self.message.value = note(f"{lead}{error}", "problem")
+        self.message.value = note(f"{kind}{error}", "" if isinstance(error, InvalidSetting) else "problem")
 
     def _draw(self, origin: Source, settings: Settings) -> None:
         x = self.experiment.knob(self.x_axis.value)

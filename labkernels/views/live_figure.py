@@ -5,11 +5,19 @@ from plotly.basedatatypes import Undefined
 
 from labkernels.views import timing_chart
 
+_BESIDE_A_PICTURE = {
+    "width": 590,
+    "height": 450,
+    "margin": {"b": 125, "r": 10},
+    "xaxis": {"title": {"standoff": 8}},
+    "legend": {"orientation": "h", "y": -0.22, "yanchor": "top", "font": {"size": 12}},
+}
+
 
 class LiveFigure:
     def __init__(self, scene: timing_chart.Scene) -> None:
         self._traces, self._layout = timing_chart.traces(scene), timing_chart.layout(scene)
-        self.widget = figure = go.FigureWidget(timing_chart.figure(scene))
+        self.widget = figure = go.FigureWidget(timing_chart.figure(scene).update_layout(_BESIDE_A_PICTURE))
         # A reloaded page is drawn from these two, which Plotly would leave as they were at the start.
         figure._widget_data, figure._widget_layout = [], {}
         figure._widget_data, figure._widget_layout = figure._data, figure._layout

@@ -43,13 +43,13 @@ def highlighted_lines(source: str) -> list[str]:
 
 
 def listings(point: Point) -> str:
-    return "<hr>".join(map(listing, dict.fromkeys(launch.kernel.source for launch in point.launches)))
+    return "<hr>".join(map(listing, dict.fromkeys(launch.kernel.source for launch in point.explained_launches)))
 
 
 def launch_lines(point: Point, measurement: Measurement | None) -> str:
     """Each distinct launch as C++ would write it, with what it takes of the GPU."""
     lines = []
-    for i, launch in enumerate(point.launches):
+    for i, launch in enumerate(point.explained_launches):
         grid, block, _ = launch.configuration
         line = f"<code>{escape(f'{launch.kernel.name}<<<{grid}, {block}>>>')}</code>"
         if measurement:

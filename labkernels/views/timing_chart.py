@@ -131,9 +131,10 @@ def _reference(scene: Scene, name: str, rank: int) -> Trace:
     xs: list[float | None] = []
     ys: list[float | None] = []
     for x in sorted(levels):
-        gap = [None] if xs and x - 1 not in levels else []
-        xs += [*gap, x - 0.5, x + 0.5]
-        ys += [*gap, *[statistics.median(levels[x])] * 2]
+        # A run of neighbours is one line, with level ends so that a lone point shows too.
+        places = [*([None, x - 0.5] if x - 1 not in levels else []), x, *([x + 0.5] if x + 1 not in levels else [])]
+        xs += places
+        ys += [None if place is None else statistics.median(levels[x]) for place in places]
     ceiling = scene.experiment.ceiling is not None and rank == 0
     absent = not levels and any(scene.lines.values())
     return {
@@ -163,5 +164,5 @@ def readout(measurement: Measurement) -> str:
     for name in measurement.references:
         if speed := measurement.speed_over(name):
             is_ceiling = ceiling is not None and name == ceiling.name
-            parts.append(f"{speed:.0%} of {name}" if is_ceiling else f"{speed:.2f}× {name}")
+            parts.append(f"{speed:.0%} of {name}" if is_ceiling else f"{speed:.{0 if speed >= 10 else 2}f}× {name}")
     return " · ".join([*parts, measurement.label])

@@ -14,7 +14,7 @@ from labkernels.kernel import Kernel
 from labkernels.ops import summing
 
 HERE = Path(__file__).parent
-_PER_THREAD = 32  # elements, in the kernel with vector loads
+_FLOAT, _BLOCKS = np.dtype("float32"), (64, 128, 256, 512, 1024)
 
 
 def whole_numbers(xp: Any, shape: tuple[int, ...], seed: int = 0) -> Any:
@@ -31,17 +31,16 @@ def _atomic(s: Values) -> Launch:
     return Launch(Kernel.from_file(HERE / "atomic.cu", "sum_atomic"), blocks_for(s.n, 256), 256, ("out", "a", s.n))
 
 
-def _by_blocks(file: str, per_thread: int, s: Values) -> Launch:
-    kernel = Kernel.from_file(HERE / f"{file}.cu", f"sum_{file}<{s.block}>")
-    return Launch(kernel, blocks_for(s.n, s.block * per_thread), s.block, ("out", "a", s.n))
+def _by_blocks(file: str, s: Values, per_thread: int = 1, bytes_per_thread: int = 4) -> list[Launch]:
+    """A sum for each block, and then ops.sum's launches on those."""
+    kernel, blocks = Kernel.from_file(HERE / f"{file}.cu", f"sum_{file}"), blocks_for(s.n, s.block * per_thread)
+    first = Launch(kernel, blocks, s.block, ("sums", "a", s.n), s.block * bytes_per_thread)
+    return [first, *summing.plan(blocks, _FLOAT, "sums")]
 
 
 def _inputs(p: Values, xp: Any) -> Arrays:
-    return {
-        "a": whole_numbers(xp, (p.n,)),
-        "out": xp.zeros(1, "float32"),
-        "partial": xp.empty(summing.MOST_BLOCKS, "float32"),
-    }
+    scratch = {"sums": xp.empty(blocks_for(p.n, _BLOCKS[0]), _FLOAT), "partial": xp.empty(summing.MOST_BLOCKS, _FLOAT)}
+    return {"a": whole_numbers(xp, (p.n,)), "out": xp.zeros(1, _FLOAT), **scratch}
 
 
 def _returning(function: Callable[[Any], Any], _: Values, xp: Any, arrays: Arrays) -> Callable[[], object]:
@@ -54,7 +53,7 @@ summation = Experiment(
     name="summation",
     title="Summing an array of floats",
     knobs=[
-        Knob("block", (64, 128, 256, 512, 1024), default=256, label="threads per block"),
+        Knob("block", _BLOCKS, default=256, label="threads per block"),
         Knob(
             "megabytes",
             (1, 16, 64, 256),
@@ -64,20 +63,19 @@ summation = Experiment(
     ],
     variants=[
         Variant("atomic", _atomic, "One atomic for each element.", ignores=["block"], color=1),
+        Variant("divergent tree", partial(_by_blocks, "divergent"), "A tree whose busy lanes are spread out.", color=2),
         Variant(
-            "divergent tree", partial(_by_blocks, "divergent", 1), "A tree whose busy lanes are spread out.", color=2
+            "strided tree", partial(_by_blocks, "strided"), "Busy lanes together; their words spread out.", color=4
         ),
+        Variant("folded tree", partial(_by_blocks, "folded"), "Busy lanes together, and their words too.", color=3),
+        Variant("shuffles", partial(_by_blocks, "shuffles", bytes_per_thread=0), "The tree in registers.", color=5),
         Variant(
-            "strided tree", partial(_by_blocks, "strided", 1), "Busy lanes together; their words spread out.", color=4
+            "vector loads",
+            partial(_by_blocks, "vector_loads", per_thread=32, bytes_per_thread=0),
+            "Many elements to a thread.",
+            color=6,
         ),
-        Variant("folded tree", partial(_by_blocks, "folded", 1), "Busy lanes together, and their words too.", color=3),
-        Variant("shuffles", partial(_by_blocks, "shuffles", 1), "The tree in registers.", color=5),
-        Variant(
-            "vector loads", partial(_by_blocks, "vector_loads", _PER_THREAD), "Many elements to a thread.", color=6
-        ),
-        Variant(
-            "fastest", lambda s: summing.plan(s.n, np.dtype("float32")), "This is ops.sum.", ignores=["block"], color=7
-        ),
+        Variant("fastest", lambda s: summing.plan(s.n, _FLOAT), "This is ops.sum.", ignores=["block"], color=7),
     ],
     problem=lambda s, gpu: {"n": s.megabytes * 2**18},
     awkward=({"n": 1}, {"n": 1027}, {"n": 70001}),
@@ -85,6 +83,7 @@ summation = Experiment(
     inputs=_inputs,
     reference=lambda p, xp, x: {"out": x["a"].sum().reshape(1)},
     work=lambda p: 4 * p.n,
+    explained=1,
     peers=[Peer("CuPy", partial(_returning, lambda a: a.sum()))],
     folder=HERE,
 )

@@ -7,17 +7,16 @@ __device__ float warp_sum(float v) {
   return v;
 }
 
-template <int BLOCK>
-__global__ void sum_shuffles(float* total, const float* in, int n) {
-  __shared__ float by_warp[BLOCK / 32];
-  int t = threadIdx.x, i = blockIdx.x * BLOCK + t;
+__global__ void sum_shuffles(float* sums, const float* in, int n) {
+  __shared__ float by_warp[32];
+  int t = threadIdx.x, i = blockIdx.x * blockDim.x + t;
   float v = i < n ? in[i] : 0;
 
   v = warp_sum(v);
   if (t % 32 == 0) by_warp[t / 32] = v;
   __syncthreads();  // the first warp reads every warp's sum
   if (t < 32) {
-    v = warp_sum(t < BLOCK / 32 ? by_warp[t] : 0);
-    if (t == 0) atomicAdd(total, v);
+    v = warp_sum(t < blockDim.x / 32 ? by_warp[t] : 0);
+    if (t == 0) sums[blockIdx.x] = v;
   }
 }

@@ -7,12 +7,11 @@ __device__ float warp_sum(float v) {
   return v;
 }
 
-template <int BLOCK>
-__global__ void sum_vector_loads(float* total, const float* in, int n) {
-  __shared__ float by_warp[BLOCK / 32];
-  int t = threadIdx.x, first = blockIdx.x * BLOCK + t;
+__global__ void sum_vector_loads(float* sums, const float* in, int n) {
+  __shared__ float by_warp[32];
+  int t = threadIdx.x, first = blockIdx.x * blockDim.x + t;
   float v = first < n % 4 ? in[n - 1 - first] : 0;  // the elements that do not fill a float4
-  for (int i = first; i < n / 4; i += gridDim.x * BLOCK) {
+  for (int i = first; i < n / 4; i += gridDim.x * blockDim.x) {
     float4 four = reinterpret_cast<const float4*>(in)[i];
     v += (four.x + four.y) + (four.z + four.w);
   }
@@ -21,7 +20,7 @@ __global__ void sum_vector_loads(float* total, const float* in, int n) {
   if (t % 32 == 0) by_warp[t / 32] = v;
   __syncthreads();  // the first warp reads every warp's sum
   if (t < 32) {
-    v = warp_sum(t < BLOCK / 32 ? by_warp[t] : 0);
-    if (t == 0) atomicAdd(total, v);
+    v = warp_sum(t < blockDim.x / 32 ? by_warp[t] : 0);
+    if (t == 0) sums[blockIdx.x] = v;
   }
 }
