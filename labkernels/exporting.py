@@ -41,7 +41,7 @@ def export(
         file=path.name.replace("\n", " "),
         options="".join(f" {option}" for option in kernel.unit.options),
         defines="".join(f"#define {name} {value}\n" for name, value in kernel.unit.defines),
-        source=pasted.device_part(kernel.source).strip("\n"),
+        source=pasted.device_part(kernel.source, kernel.name).strip("\n"),
         arrays="\n".join(
             _array(names[i], contents[i], bound[owner.position].dtype) for i, owner in sorted(owners.items())
         ),

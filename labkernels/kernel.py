@@ -17,6 +17,7 @@ from labkernels.compiler import pasted, text
 from labkernels.compiler.build import Compiled, Unit, build, users_headers
 from labkernels.errors import ArgumentTypeError, ArgumentValueError
 from labkernels.gpu import discovery, worker
+from labkernels.gpu.tensor_map import TensorMap
 
 if TYPE_CHECKING:
     from labkernels.emulator.profile import Profile
@@ -141,7 +142,10 @@ class Launch:
             raise ArgumentValueError(
                 f"{self.kernel.name}: no array is called {unknown[0]!r}; there are {list(arrays)}."
             )
-        return [arrays[arg] if isinstance(arg, str) else arg for arg in self.args]
+        return [
+            arrays[arg] if isinstance(arg, str) else arg.encoded(arrays) if isinstance(arg, TensorMap) else arg
+            for arg in self.args
+        ]
 
     def prepare(self, arrays: Mapping[str, Any]) -> "partial[None]":
         return self.kernel.prepare(self.grid, self.block, self.arguments(arrays), self.shared_mem)

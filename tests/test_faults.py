@@ -39,7 +39,7 @@ def short_budget(monkeypatch):
         ("out[i - 1] = 1;", "out_of_bounds", 3, "writes out[-1]"),
         ("s[t + 1] = i; __syncthreads(); out[i] = s[t];", "out_of_bounds", 3, "s[64]"),
         ("extern __shared__ float d[]; d[t] = i; __syncthreads(); out[i] = d[0];", "out_of_bounds", 3, "shared_mem"),
-        ("float w[4] = {in[0], in[1], in[2], in[3]}; out[i] = w[t];", "out_of_bounds", 3, "a local array"),
+        ("float w[4] = {in[0], in[1], in[2], in[3]}; out[i] = w[t];", "out_of_bounds", 3, "local_arrays[4]"),
         ("out[i] = *(float*)(size_t)(n * 8);", "out_of_bounds", 3, "null pointer"),
         ("out[i] = *(float*)(size_t)(in[1] * 1.4e14f);", "out_of_bounds", 3, "in no array"),
         ("if (i == 0) ((float2*)(out + 1))[0] = ((float2*)in)[n / 4];", "misaligned", 3, "8 bytes at out[1]"),
@@ -51,6 +51,8 @@ def short_budget(monkeypatch):
         ("out[i] = 1; __syncthreads();\nin[i] = out[(i + 64) % n];", "race", 4, "second kernel"),
         ("((char*)flag)[t % 2] = 1;\nif (i == 5) out[0] = *flag;", "race", 4, "flag[0]"),
         ("s[t] = 0; __syncthreads(); atomicAdd(&s[t / 2], 1);\nout[i] = s[t];", "race", 4, "updates it"),
+        ("*flag = 0;\natomicAdd(flag, 1);", "race", 4, "writes it on line 3"),
+        ("out[i] = __shfl_sync(0xffff, in[i], 0);", "barrier_divergence", 3, "thread 16 of block 0 is not in its own mask"),
         ("if (i == 0) *flag = 0;\natomicAdd(flag, 1);", "race", 4, "writes it on line 3"),
         ("if (t == 0) { out[i] = 1;\nif (atomicAdd(flag, 1) == 1) in[0] = out[0] + out[64]; }", "race", 4, "out[0]"),
         ("if (t < 32) { in[i] = 1; __syncthreads(); in[i] += out[i]; }\n__syncthreads(); out[i] = 1;", "barrier_divergence", 3, "line 4"),
@@ -145,3 +147,15 @@ def test_interrupt(monkeypatch):
     threading.Timer(0.2, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         kernel.profile(1, 1, (np.zeros(1, np.int32),))
+
+
+def test_tiles_wider_than_a_warp_and_cub():
+    header = (
+        "#include <cooperative_groups.h>\n#include <cooperative_groups/reduce.h>\nnamespace cg = cooperative_groups;\n"
+    )
+    body = (
+        "auto tile = cg::tiled_partition<64>(cg::this_thread_block()); out[i] = cg::reduce(tile, t, cg::plus<int>());"
+    )
+    assert (run(body, header=header) == sum(range(64))).all()
+    body = "int key[1] = {63 - t}; cub::BlockRadixSort<int, 64, 1>().Sort(key); out[i] = key[0];"
+    assert run(body, 1, "#include <cub/block/block_radix_sort.cuh>\n").tolist() == list(range(64))

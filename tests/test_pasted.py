@@ -21,23 +21,23 @@ TUTORIAL = """#include <stdio.h>
 #include <float.h>
 #include <assert.h>
 #include <iostream>
-#include <vector>
+#include <limits>
 #include <cuda_runtime.h>
 #include "device_launch_parameters.h"
-using namespace std;
+using namespace std; using std::cout; typedef std::chrono::steady_clock Clock; struct Both { vector<int> v; };
 #define CHECK(call) do { if ((call) != cudaSuccess) { exit(1); } } while (0)
 #define BOTH __host__ __device__
 
-const int OFFSET = 3;
-int repeats = 10;
-struct Pair { uint32_t low, high; };
+constexpr int sq(int x) { return x * x; } enum { TWO = 2 }; const int ONE = 1, OFFSET = sq(TWO) - ONE;
+int repeats = 10; struct Timer { cudaEvent_t e; Timer() { cudaEventCreate(&e); } };
+struct Pair { uint32_t low, high; void print() { printf("%u", low); } }; typedef struct { Pair p; } Pairs;
 cudaError_t helper(int* a);
 void fill(vector<float>& v) { for (auto& x : v) x = '}'; }
 BOTH inline float root(float x) { return std::sqrt(x); }
 
 __global__ void add(float* out, const float* in, int32_t n) {
   int i = blockIdx.x * blockDim.x + threadIdx.x;
-  if (i < n) out[i] = fminf(root(in[i]) + OFFSET, FLT_MAX) + (M_PI > 3);
+  if (i < n) out[i] = fminf(root(in[i]) + OFFSET, FLT_MAX) + (M_PI > 3 && sizeof(Pairs) < numeric_limits<int>::max());
   if (i == 0) printf(“n is %d, %c\\n”, n, ‘x’);  // it’s fine
 }
 

@@ -68,8 +68,15 @@ def cache_dir() -> Path:
 def build(unit: Unit, arch: int) -> Compiled:
     """Compile for `sm_<arch>`."""
     tools = toolkit.load()
-    flags = [f"--gpu-architecture=sm_{arch}", *_REPORT_OPTIONS, *unit.flags, "--pre-include=lk_probe.cuh"]
+    names_its_own = any(option.startswith(("--gpu-architecture", "-arch")) for option in unit.options)
+    flags = [
+        *[f"--gpu-architecture=sm_{arch}"] * (not names_its_own),
+        *_REPORT_OPTIONS,
+        *unit.flags,
+        "--pre-include=lk_probe.cuh",
+    ]
     flags += [f"--pre-include={header}" for header in pasted.implied_headers(unit.source)]
+    flags += ["--device-as-default-execution-space"] * pasted.is_whole_program(unit.source)  # a struct's host methods
     flags += [f"-I{folder}" for folder in tools.include_dirs]
     key = repr((_CACHE_FORMAT, tools.version, flags, _HEADERS, unit))
     path = cache_dir() / f"{hashlib.sha256(key.encode()).hexdigest()}.json"
@@ -119,7 +126,7 @@ def _run_nvrtc(unit: Unit, flags: list[str]) -> dict[str, str]:
         return fetch(get_size, get).rstrip(b"\0").decode(errors="replace")
 
     names, headers = ([part.encode() for part in parts] for parts in (_HEADERS, _HEADERS.values()))
-    source = pasted.device_part(unit.source).encode()
+    source = pasted.device_part(unit.source, unit.name).encode()
     _, program = nvrtc.nvrtcCreateProgram(source, diagnostics.FILENAME.encode(), len(names), headers, names)
     try:
         expressions = {"entry": unit.name, "probe": signature.probe_expression(unit.name)}

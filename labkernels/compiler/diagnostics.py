@@ -7,10 +7,14 @@ from labkernels.errors import CompileError
 
 FILENAME = "kernel.cu"
 _ERROR = re.compile(r"^(?P<file>.*?)\((?P<line>\d+)\): (?:catastrophic )?error[^:]*: (?P<what>.*)$", re.M)
+_HOST_LIBRARY = "this header is for host code. In a kernel, use those in cub/block/ and cub/warp/"
 _MOST_ERRORS = 3  # later ones usually follow from the first
 
 
 def compile_error(log: str, source: str, kernel: str) -> CompileError:
+    if library := re.search(r"^.*#\s*include\s*.(thrust/|cub/cub\.cuh|cub/device/)", source, re.MULTILINE):
+        line = source.count("\n", 0, library.start()) + 1
+        return CompileError(quote(source, line, _HOST_LIBRARY), line)
     errors = list(_ERROR.finditer(log))
     own = [error for error in errors if error["file"] == FILENAME]
     if own:

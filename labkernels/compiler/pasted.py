@@ -1,6 +1,7 @@
 """Make code from a tutorial or a word processor compile, with every line left where it was."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 
 from labkernels.compiler import text
@@ -9,9 +10,15 @@ _PLAIN = {"“": '"', "”": '"', "„": '"', "‘": "'", "’": "'", "–": "-"
 _FANCY = re.compile(rf"({text.LITERAL}|{text.COMMENT})|[{''.join(_PLAIN)}]", re.DOTALL)
 _DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\n|[^\n])*", re.MULTILINE)
 _FOR_THE_DEVICE = r"__(?:global|device|constant|shared|managed)__"
-_KEPT = (
-    r"\s*(?:template\s*<[^{;]*>\s*)?(?:struct|class|union|enum|typedef|using|namespace|static_assert)\b"
-    r"|[^(=]*\bconstexpr\b"
+_ALWAYS_KEPT = r"\s*(?:using\s+namespace|namespace|static_assert|extern\s*\{|\w*\s*;)"
+# What may be kept, if device code names it. The first group that matches is its name.
+_NAMED = (
+    r"\s*typedef\b.*?(\w+)\s*(?:\[[^;]*)?;\s*$",
+    r"\s*(?:template\s*<[^{;]*>\s*)?(?:struct|class|union)\s+(?:\w+\(\d+\)\s*)?(\w+)[^(]*?[{;]",
+    r"\s*(?:template\s*<[^{;]*>\s*)?using\s+(?:\w+::)*(\w+)",
+    r"\s*enum\b(.*)",
+    r"[^(={]*\bconstexpr\b[^(={]*?(\w+)\s*[(=\[{]",
+    r"[^(={]*\bconst\b[^({*=]*?(\w+\s*=.*)",
 )
 
 
@@ -26,6 +33,7 @@ def _using(namespace: str, names: str) -> str:
 
 _WHOLE_NUMBERS = " ".join(f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64, "ptr"))
 _MATH = "abs fabs sqrt exp log log2 pow sin cos tan tanh atan atan2 floor ceil round fmod fmin fmax fma isnan isinf"
+_TYPE_TRAITS = "is_same is_same_v conditional_t enable_if enable_if_t is_integral_v is_floating_point_v"
 _C_HEADERS = {
     "stdint": "#include <cuda/std/cstdint>\n"
     + _using("cuda::std", _WHOLE_NUMBERS)
@@ -45,12 +53,16 @@ _C_HEADERS = {
 }
 _HOST_ONLY = (
     "iostream iomanip fstream sstream vector string chrono random algorithm numeric memory unistd.h sys/time.h "
-    "cuda.h cuda_runtime_api.h device_launch_parameters.h"
+    "cuda.h cuda_runtime_api.h cuda_profiler_api.h device_launch_parameters.h"
 )
 # NVRTC has no standard library. These stand in: the parts that device code uses, or nothing.
 HEADERS = {
     **{f"{name}.h": f"#pragma once\nnamespace std {{}}\n{content}" for name, content in _C_HEADERS.items()},
     **{f"c{name}": f"#include <{name}.h>\n" for name in _C_HEADERS},
+    **{
+        name: f"#include <cuda/std/{name}>\nnamespace std {{\n{_using('cuda::std', names)}}}\n"
+        for name, names in (("limits", "numeric_limits"), ("type_traits", _TYPE_TRAITS))
+    },
     **dict.fromkeys(_HOST_ONLY.split(), "namespace std {}\n"),
 }
 # nvcc supplies these names without being asked.
@@ -82,28 +94,49 @@ def is_whole_program(source: str) -> bool:
     return bool(re.search(r"\b(?:int|void)\s+main\s*\(|<<\s*<[^;]*>>\s*>\s*\(", text.without_comments(source)))
 
 
-def device_part(source: str) -> str:
-    """Of a whole program, all but its host functions and variables: Python takes their place."""
+def device_part(source: str, kernel: str) -> str:
+    """Of a whole program, the device code and the types and constants that it names. Python is the host."""
     if not is_whole_program(source):
         return source
     code = re.sub(text.LITERAL, _blank, text.without_comments(source))
-    marks = "|".join([_FOR_THE_DEVICE, *re.findall(rf"#\s*define\s+(\w+).*{_FOR_THE_DEVICE}", code)])
+    macros = dict(re.findall(r"#\s*define\s+(\w+)((?:\\\n|.)*)", code))
+    marks = "|".join(
+        [_FOR_THE_DEVICE, *(rf"\b{name}\b" for name in macros if re.search(_FOR_THE_DEVICE, macros[name]))]
+    )
     code = _DIRECTIVE.sub(_blank, code)
-    kept, start, depth = [], 0, 0
-    for mark in re.finditer(r"\}\s*;|[{};]", code):
+    spans = list(_declarations(code))
+    kept = {
+        span for span in spans if re.search(marks, code[slice(*span)]) or re.match(_ALWAYS_KEPT, code[slice(*span)])
+    }
+    offered = {span: _names_declared(code[slice(*span)]) for span in spans}
+    wanted = _words(kernel)
+    while True:
+        before = len(wanted)
+        wanted |= _words(
+            " ".join([*(code[slice(*span)] for span in kept), *map(macros.__getitem__, wanted & macros.keys())])
+        )
+        kept |= {span for span in spans if offered[span] & wanted}
+        if len(wanted) == before:
+            parts = [source[slice(*span)] if span in kept else _only_directives(source[slice(*span)]) for span in spans]
+            return "".join(parts) + source[spans[-1][1] if spans else 0 :]
+
+
+def _declarations(code: str) -> Iterator[tuple[int, int]]:
+    start = depth = 0
+    for mark in re.finditer(r"\}\s*(?:\w+\s*)?;|[{};]", code):
         depth += (mark[0] == "{") - mark[0].startswith("}")
         if depth == 0:
-            head, whole = code[start : mark.end()].partition("{")[0], source[start : mark.end()]
-            is_constant = re.match(r"[^(=]*\bconst\b[^(*]*=", head) and "std::" not in head
-            is_kept = (
-                re.search(marks, head)
-                or re.match(_KEPT, head)
-                or is_constant
-                or re.fullmatch(r"\s*(extern|\w*\s*;)\s*", head)
-            )
-            kept.append(whole if is_kept else _only_directives(whole))
+            yield start, mark.end()
             start = mark.end()
-    return "".join(kept) + source[start:]
+
+
+def _words(code: str) -> set[str]:
+    return set(re.findall(r"\b[A-Za-z_]\w*", code))
+
+
+def _names_declared(declaration: str) -> set[str]:
+    found = next(filter(None, (re.match(pattern, declaration, re.DOTALL) for pattern in _NAMED)), None)
+    return _words(re.sub(r"=[^,]*", "", found[1])) if found else set()
 
 
 def _blank(match: re.Match[str]) -> str:

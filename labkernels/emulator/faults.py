@@ -15,7 +15,9 @@ _REMEDIES = {
     "uninitialized": "Shared memory starts as rubbish. Write every element that will be read, then __syncthreads().",
     "unfinished copy": "Wait for the copy (cp.async.wait_group or __pipeline_wait_prior), then __syncthreads().",
     "absent lane": "Keep all the mask's lanes running: give spare ones a neutral value instead of returning early.",
-    "timeout": "Check that the loop's condition becomes false. If the kernel is just long, emulate a smaller size.",
+    "timeout": "Either a loop never ends, or each thread has more work than the emulator allows. "
+    "Check the loop's condition, then try a smaller size or more threads.",
+    "mask": "A mask has a bit for each lane that takes part. For a whole warp it is 0xffffffff.",
     "fragment": "A fragment's pointer and row pitch must be multiples of 16 bytes. Pad rows by 8 halves, not by 1.",
 }
 

@@ -129,6 +129,10 @@ def _place_variables(machine: Machine, program: Program, shared_mem: int) -> Non
     symbols = machine.symbols
     symbols["%dynamic_smem_size"] = np.full((1, 1), shared_mem, U32)
     symbols |= {name: _pointer(function_address(i)) for i, name in enumerate(program.function_names)}
+    if program.uses_reserved_shared:  # where cooperative groups keep the state of tiles wider than a warp
+        reserved = machine.add_shared(Allocation("reserved", "shared", 1024))
+        reserved.starts_as_rubbish, reserved.is_library_state = False, True
+        symbols["%reserved_smem_offset_1"] = np.full((1, 1), reserved.base, U32)
     dynamic = None
     for variable in program.shared:
         if variable.nbytes or dynamic is None:

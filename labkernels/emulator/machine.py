@@ -131,6 +131,8 @@ class Machine:
                 peeking = operation in ("cas", "exch") or (operation in ("min", "max") and allocation.space == "global")
                 history.atomic(Access(self.batch, offset, part, size, time), peeking)
                 self._charge(history)
+            if allocation.is_library_state:
+                self.ordering.fence(lanes)
             self.ordering.atomic(lanes, time)
             position = lanes.pick(allocation.position(offset))
             if operation == "exch":
@@ -201,7 +203,8 @@ class Machine:
         raise self.reporter.misaligned(line, lanes.threads[lane], verb, allocation, int(offsets[lane]), nbytes)
 
     def _history(self, allocation: Allocation) -> History | None:
-        if allocation not in self._histories and allocation.writable and allocation.space in ("global", "shared"):
+        can_race = allocation.writable and allocation.space in ("global", "shared") and not allocation.is_library_state
+        if can_race and allocation not in self._histories:
             expects_writes = allocation.space == "shared" or allocation.name in self._written_late
             self._histories[allocation] = History(allocation, self.ordering, self.reporter, expects_writes)
         return self._histories.get(allocation)

@@ -24,6 +24,8 @@ class Allocation:
     def __init__(self, name: str, space: str, nbytes: int, element: int = 0, writable: bool = True) -> None:
         self.name, self.space, self.nbytes, self.element, self.writable = name, space, nbytes, element, writable
         self.base = 0
+        self.starts_as_rubbish = space == "shared"
+        self.is_library_state = False  # CUDA's own, for synchronising: not checked, and its atomics order
         self.data = np.empty(0, np.uint8)
         self.pitch = -(-nbytes // _ROW_ALIGNMENT) * _ROW_ALIGNMENT
         self._row_starts: Array | None = None
@@ -120,7 +122,7 @@ def readable_name(symbol: str) -> str:
     """`tile` from a mangled name such as _ZZ9transposePfS_E4tile."""
     symbol = re.sub(r"(?:_\d+)?(?:#\d+)?$|\$.*", "", symbol) if symbol.startswith("_Z") else symbol
     if symbol.startswith("__local_depot"):
-        return "a local array"
+        return "local_arrays"  # the compiler lays all of a thread's end to end
     if symbol.startswith("_Z"):
         for digits in re.finditer(r"(?<!\d)\d+", symbol):
             rest = symbol[digits.end() :]

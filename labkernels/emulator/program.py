@@ -29,6 +29,7 @@ class Program:
         self.function_names = list(module.bodies)
         self.variables = [v for v in declared if v.space in ("global", "const")]
         self.shared = [v for v in declared if v.space == "shared" and v.name in used]
+        self.uses_reserved_shared = "%reserved_smem_offset_1" in used
         self.shared_offsets = _lay_out(self.shared)
         self.routines = {name: self._decode(function) for name, function in functions.items()}
         self.entry = self.routines[compiled.entry]

@@ -175,7 +175,7 @@ class History:
         for pieces in self._writes.pieces(position, access.nbytes):
             earlier = self._writes.table.take(pieces)
             lanes = self._ordering.unordered(earlier, active.threads)
-            if lanes.size and self._agreeing:
+            if lanes.size and self._agreeing and verb == "reads":
                 times, writers = zip(*self._agreeing, strict=True)
                 took_part = np.isin(position[lanes] << 31 | active.threads[lanes], np.concatenate(writers))
                 lanes = lanes[~(took_part & np.isin(time_of(earlier[lanes]), times))]

@@ -53,7 +53,7 @@ class Doubts:
         return self._causes.setdefault(cause, len(self._causes) + 1) << 32 | offset.astype(np.int64)
 
     def loaded(self, allocation: Allocation, offset: Array, nbytes: int, line: int) -> Doubt:
-        if allocation.space != "shared" and allocation not in self._shadows:
+        if not allocation.starts_as_rubbish and allocation not in self._shadows:
             return None
         shadow = self._shadow(allocation)
         shadow.fit(nbytes)
@@ -70,7 +70,7 @@ class Doubts:
     def stored(self, allocation: Allocation, position: Array, nbytes: int, doubt: Doubt) -> None:
         """Shared and local memory pass a doubt on. `position` and `doubt` are by active lane."""
         if doubt is None and (
-            self._sound.get(allocation) or (allocation.space != "shared" and allocation not in self._shadows)
+            self._sound.get(allocation) or (not allocation.starts_as_rubbish and allocation not in self._shadows)
         ):
             return
         shadow = self._shadow(allocation)
@@ -96,5 +96,5 @@ class Doubts:
 
     def _shadow(self, allocation: Allocation) -> Shadow:
         if allocation not in self._shadows:
-            self._shadows[allocation] = Shadow(allocation.data.size, _NEVER_WRITTEN * (allocation.space == "shared"))
+            self._shadows[allocation] = Shadow(allocation.data.size, _NEVER_WRITTEN * allocation.starts_as_rubbish)
         return self._shadows[allocation]

@@ -60,8 +60,10 @@ def to_host(array: Any) -> np.ndarray:
 def _first_difference(name: str, got: Any, want: Any, right: np.ndarray) -> str:
     index = tuple(map(int, np.unravel_index(right.argmin(), right.shape)))
     value = to_host(got[index])
-    state = "was never written" if set(value.tobytes()) == {_POISON} else f"is {value:.7g}"
+    state = (
+        "was never written (or was read before it was set)" if set(value.tobytes()) == {_POISON} else f"is {value:.9g}"
+    )
     return (
-        f"{name}{list(index)} {state}, and should be {to_host(want[index]):.7g}. "
+        f"{name}{list(index)} {state}, and should be {to_host(want[index]):.9g}. "
         f"{right.size - right.sum():,} of {right.size:,} elements are wrong, for shape {want.shape}."
     )

@@ -200,6 +200,12 @@ def _insert(i: Instruction, _: Context) -> Step:
     return computes(i, function, dtype, dtype, U32, U32, effort=6)
 
 
+@decodes("bmsk")
+def _bit_mask(i: Instruction, _: Context) -> Step:
+    limit = (lambda n: n & 31) if i.has("wrap") else lambda n: np.minimum(n, 32)
+    return computes(i, lambda start, length: _ones(limit(length), U32) << limit(start), U32, effort=4)
+
+
 @decodes("lop3")
 def _any_logic(i: Instruction, _: Context) -> Step:
     table = integer(i.operands[4])

@@ -34,7 +34,19 @@ def _ballot(frame: Frame, predicate: Array) -> Array:
     return by_thread(lanes.view(U32))
 
 
+def _require_membership(frame: Frame, named: Reader) -> None:
+    machine, members = frame.machine, named(frame)
+    if members.size > 1 or members.item() != 0xFFFFFFFF:
+        outsiders = frame.mask & (members & _BITS[machine.batch.columns % WARP] == 0)
+        if outsiders.any():
+            who = machine.reporter.who(machine.batch.lanes(outsiders).threads[0])
+            raise machine.reporter.fault(
+                "barrier_divergence", f"{who} is not in its own mask.", frame.line, remedy="mask"
+            )
+
+
 def _members(frame: Frame, named: Reader) -> Array:
+    _require_membership(frame, named)
     return named(frame) & _ballot(frame, ALL)
 
 
@@ -42,9 +54,11 @@ def _members(frame: Frame, named: Reader) -> Array:
 def _shuffle(i: Instruction, _: Context) -> Step:
     mode, targets, name = i.among(("up", "down", "bfly", "idx")), parts(i.operands[0]), i.operands[1]
     value, (amount, limits) = reader(name, U32), (reader(operand, S32) for operand in i.operands[2:4])
+    named = reader(i.operands[4], U32)
 
     def step(frame: Frame) -> None:
         machine, width = frame.machine, frame.machine.batch.width
+        _require_membership(frame, named)
         lane, b, c = machine.batch.columns & 31, amount(frame) & 31, limits(frame)
         segment = c >> 8 & 31
         first, bound = lane & segment, lane & segment | c & 31 & ~segment

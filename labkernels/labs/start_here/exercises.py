@@ -29,12 +29,13 @@ square_all = Exercise(
     cases=[{"n": 7}, {"n": 1501}, {"n": 8192}],
     inputs=lambda p, xp: {"a": noise(xp, (p.n,), seed=p.seed)},
     reference=lambda p, xp, x: {"out": x["a"] * x["a"]},
+    tolerance=1e-6,
     budgets=[
         Budget(
             SECTORS,
             2400,
-            "Sectors are the 32-byte pieces that memory moves. If each thread takes a stretch of its own, a warp's "
-            "lanes are far apart at every step. Let them stay side by side, and jump ahead together.",
+            "Sectors are the 32-byte pieces that memory moves. Is each element done only once? And do a warp's "
+            "lanes stay side by side, jumping ahead together, rather than each taking a stretch of its own?",
         )
     ],
     hints=[
