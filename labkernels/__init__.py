@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from labkernels.kernel import Kernel as Kernel
     from labkernels.views.banner import setup as setup
     from labkernels.views.explorer import explore as explore
+    from labkernels.views.hardware import roofline as roofline
+    from labkernels.views.hardware import show_fragment as show_fragment
+    from labkernels.views.hardware import show_lines as show_lines
     from labkernels.views.magic import showing_errors as showing_errors
     from labkernels.views.pictures import show_pictures as show_pictures
     from labkernels.views.scenes import chart as chart
@@ -31,7 +34,10 @@ _HOMES = {
     "explore": "views.explorer",
     "export": "exporting",
     "ops": "ops",
+    "roofline": "views.hardware",
     "setup": "views.banner",
+    "show_fragment": "views.hardware",
+    "show_lines": "views.hardware",
     "show_pictures": "views.pictures",
     "show_source": "views.source",
     "show_warps": "views.warp_panel",

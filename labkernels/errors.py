@@ -37,6 +37,10 @@ class InvalidSetting(LabError, ValueError):
     """This combination of knobs cannot run, or has no recording."""
 
 
+class NeedsAnotherGpu(InvalidSetting):
+    """This GPU lacks instructions that the variant uses."""
+
+
 class WrongResult(LabError):
     """A kernel's output differs from its reference."""
 

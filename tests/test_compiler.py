@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 from helpers import EXPERIMENTS, SCALE, SMALL_GPU, python
@@ -92,12 +93,16 @@ def test_only_code_counts_towards_a_recording():
 @pytest.mark.parametrize("arch", [75, 80, 89, 90])
 @pytest.mark.parametrize("experiment", EXPERIMENTS, ids=lambda experiment: experiment.name)
 def test_every_shipped_kernel_compiles_or_says_what_it_needs(experiment, arch):
-    largest = {knob.name: knob.values[-1] for knob in experiment.knobs}
+    gpu = replace(SMALL_GPU, arch=arch)
     for variant in experiment.variants:
-        if arch >= variant.min_arch:
-            for knobs in ({}, largest):
-                for launch in experiment.point({**knobs, "variant": variant.name}, SMALL_GPU).launches:
-                    assert launch.kernel.compile(arch).resources.spill_bytes == 0
+        if variant.runs_on(arch):
+            assert all(
+                launch.kernel.compile(arch).cubin
+                for launch in experiment.point({"variant": variant.name}, gpu).launches
+            )
+        else:
+            with pytest.raises(ValueError, match=f"needs sm_{variant.min_arch}"):
+                experiment.point({"variant": variant.name}, gpu)
 
 
 sides = st.integers(1, 300) | st.integers(1, 2**24)

@@ -13,6 +13,9 @@ each_exercise = pytest.mark.parametrize("exercise", EXERCISES, ids=lambda exerci
 
 I = "int i = blockIdx.x * blockDim.x + threadIdx.x;"  # noqa: E741
 XY = "int c = blockIdx.x * 32 + threadIdx.x, r = blockIdx.y * 32 + threadIdx.y;"
+ONE_AT_A_TIME = """for (int r = threadIdx.y; r < 32; r += 16) for (int q = threadIdx.x; q < 32; q += 16) {
+  int row = blockIdx.x * 32 + r, col = blockIdx.y * 32 + q; if (row >= m || col >= n) continue;
+  float v = 0; for (int p = 0; p < k; ++p) v += (float)a[row * k + p] * (float)b[p * n + col]; c[row * n + col] = v; }"""
 # Right and wasteful: a body of its own, or an edit of the solution.
 WASTEFUL = {
     "add_vectors": ["int i = threadIdx.x * gridDim.x + blockIdx.x; if (i < n) out[i] = a[i] + b[i];"],
@@ -30,6 +33,15 @@ WASTEFUL = {
     ],
     "row_sums": [I + "if (i >= rows) return; float v = 0; for (int c = 0; c < cols; ++c) v += a[i * cols + c]; out[i] = v;"],
     "dot": [I + "float v = 0; for (; i < n; i += gridDim.x * blockDim.x) v += a[i] * b[i]; atomicAdd(total, v);"],
+    "powers": [I + "if (i >= n) return; out[i] = a[i]; for (int p = 1; p < count; ++p) out[p * n + i] = out[(p - 1) * n + i] * a[i];"],
+    "look_up": [I + "for (; i < n; i += gridDim.x * blockDim.x) out[i] = table[index[i]];"],
+    "moving_sum": [I + "if (i >= n) return; float v = 0; for (int k = 0; k < 16; ++k) v += a[i + k]; out[i] = v;"],
+    "times_transposed": [("[32][33]", "[32][32]")],
+    "four_each": [ONE_AT_A_TIME],
+    "both_tiles": [ONE_AT_A_TIME],
+    "relu_product": [("  for (int e = 0; e < sum.num_elements; ++e) sum.x[e] = fmaxf(sum.x[e], 0);", "store_matrix_sync(c + row * n + col, sum, n, mem_col_major); __syncwarp(); for (auto& v : sum.x) v = fmaxf(v, 0);")],
+    "four_fragments": [ONE_AT_A_TIME.replace("threadIdx.y; r < 32; r += 16", "0; r < 32; ++r").replace("q += 16", "q += 32")],
+    "gram": [("64 + 8", "64")],
 }  # fmt: skip
 
 

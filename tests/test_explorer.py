@@ -1,9 +1,14 @@
+import html
+
 import pytest
 from helpers import EXPERIMENTS, SMALL_GPU, scaling
 
 import labkernels as lk
 from labkernels.compiler import toolkit
 from labkernels.experiments import Knob, emulation, recorder
+from labkernels.labs import memory_hierarchy
+from labkernels.labs.matmul import matmul
+from labkernels.labs.tensor_cores import accumulation_error, tensor_cores
 from labkernels.labs.transpose import transpose
 
 
@@ -23,6 +28,11 @@ def test_every_knob_moves_the_result(experiment):
             control.value = value
             explorer.wait()
             now = explorer.measurement
+            if now is None:  # not every neighbour of a valid setting is valid
+                with pytest.raises(ValueError) as reason:
+                    experiment.measure(**explorer.settings)
+                assert html.escape(str(reason.value)) in explorer.message.value
+                continue
             assert now.point.settings[knob.name] == value
             assert now is not before
             assert list(trace(explorer, "knobs now").y) == [now.value]
@@ -32,7 +42,7 @@ def test_every_knob_moves_the_result(experiment):
             assert f"{now.footprints[0].registers} registers" in explorer.launches.value
             if toolkit.available():
                 emulated = emulation.known(now.point)
-                assert any(
+                assert explorer.warps.picture is None or any(
                     explorer.warps.picture.sample in line for p in emulated for line in map(list, p.samples.values())
                 )
         control.value = start
@@ -141,3 +151,35 @@ def test_an_experiment_with_no_recording_still_has_its_picture(no_gpu):
     explorer = lk.explore(scaling())
     assert "needs a GPU" in explorer.message.value
     assert len(explorer.warps.picture.sectors) == 4
+
+
+@pytest.mark.compiler
+def test_a_rung_that_cannot_run_here_says_so_and_shows_its_recording(fake_gpu):
+    explorer = lk.explore(tensor_cores, x="size", variant="wgmma")
+    assert "needs sm_90; the Test GPU is sm_75" in explorer.message.value
+    assert len(trace(explorer, "recorded on NVIDIA H100").y) == 3
+    recorded = lk.explore(tensor_cores, variant="wgmma", gpu="H100")
+    assert recorded.measurement.source == "recorded"
+    assert "the emulator runs sm_80" in recorded.warps.html.value
+
+
+def test_padding_by_one_is_explained(no_gpu):
+    assert "16-byte boundary" in lk.explore(tensor_cores, variant="WMMA, padded", padding=1).message.value
+
+
+def test_cache_levels_and_the_roofline_come_from_the_curves(no_gpu):
+    levels = memory_hierarchy.cache_levels(memory_hierarchy.latency.sweep("kib"))
+    assert len(levels) >= 3
+    assert levels["cycles"].is_monotonic_increasing
+    roofline = lk.roofline(matmul.measure(variant="warp tiles"))
+    assert roofline.data["FLOP/byte"].iloc[-1] == pytest.approx(4096 / 6)
+    assert roofline.data["TFLOP/s"].iloc[-1] < max(roofline.figure.data[0].y)
+
+
+@pytest.mark.compiler
+def test_half_precision_sums_lose_accuracy_as_k_grows():
+    errors = accumulation_error((16, 4096))
+    assert errors.loc[4096, "float16 sums"] > 3 * errors.loc[4096, "float32 sums"]
+    assert errors["float32 sums"].max() < 5e-4
+    held = lk.show_fragment("c", "32x8").data
+    assert len(held.drop_duplicates(["row", "column"])) == 256

@@ -156,7 +156,7 @@ def test_transpose_past_two_to_the_31_elements(cupy):
 @pytest.mark.parametrize("experiment", EXPERIMENTS, ids=lambda experiment: experiment.name)
 def test_every_variant_is_checked_and_timed(experiment):
     rows = experiment.sweep("variant")
-    assert len(rows) == len(experiment.variants)
+    assert len(rows) == sum(variant.runs_on(discovery.live_device().arch) for variant in experiment.variants)
     assert set(rows["source"]) == {"measured"}
     assert (rows["low µs"] <= rows["median µs"]).all()
     assert (rows["median µs"] <= rows["high µs"]).all()

@@ -2,6 +2,7 @@
 
 import json
 import runpy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -51,7 +52,8 @@ def test_counters_of_a_students_kernel(path, case):
 
 @pytest.mark.parametrize("experiment", EXPERIMENTS, ids=lambda experiment: experiment.name)
 def test_every_shipped_kernel_is_right_and_free_of_faults(experiment):
-    points = [point for knob in experiment.knobs for point in experiment.points(SMALL_GPU, ["variant", knob.name])]
+    gpu = replace(SMALL_GPU, arch=80)
+    points = [point for knob in experiment.knobs for point in experiment.points(gpu, ["variant", knob.name])]
     awkward = [point.resized(sizes) for point in points for sizes in experiment.awkward]
     for point in {point.fingerprint: point for point in [*map(emulation.shrunk, points), *awkward]}.values():
         bench = experiment.workbench(point.problem, np)

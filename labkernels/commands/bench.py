@@ -29,7 +29,7 @@ def main(args: argparse.Namespace) -> int:
     gpu = f"{device.name}, driver {device.driver}" if device else f"no GPU ({skipped} benchmarks skipped)"
     print(f"Measured with {gpu}; {cpu}; {toolkit.load()}.")
     print("A ratio is our speed over theirs; its target is in brackets.")
-    width = max((len(result.case) for result in results), default=0)
+    width = min(max(len(result.case) for result in results), 50)
     for result in results:
         print(f"{result.case:<{width}} {result.seconds * 1e6:>12,.1f} us {result.rate:>11}  {_ratios(result)}")
     return 0

@@ -29,7 +29,13 @@ _BATCH_REGISTERS, _BATCH_SHARED_BYTES, _BATCH_LOCAL_BYTES = 1 << 22, 2 << 20, 32
 
 
 def emulate(
-    compiled: Compiled, grid: Dim3, block: Dim3, shared_mem: int, args: Sequence[Any], watch: int = 0
+    compiled: Compiled,
+    grid: Dim3,
+    block: Dim3,
+    shared_mem: int,
+    args: Sequence[Any],
+    watch: int = 0,
+    has_budget: bool = True,
 ) -> Profile:
     """Arrays change only if the kernel succeeds. `watch` is the block whose addresses are kept."""
     geometry, program = Geometry(grid, block), program_of(compiled)
@@ -38,6 +44,7 @@ def emulate(
     written_late: set[str] = set()
     while True:
         machine = Machine(compiled.unit.source, geometry, watch, written_late)
+        machine.has_budget = has_budget
         arrays = _place_arguments(machine, compiled, program, contents, placed)
         _place_variables(machine, program, shared_mem)
         try:

@@ -30,6 +30,7 @@ class Machine:
         self.doubts = Doubts(self.reporter)
         self.counters = Counters(watched_block)
         self.symbols: dict[str, Array] = {}
+        self.has_budget = True
         self.printed: list[str] = []
         self.executed: dict[Any, list[int]] = defaultdict(lambda: [0, 0])  # by basic block: warps, lanes
         self._written_late = written_late

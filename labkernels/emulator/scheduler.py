@@ -61,7 +61,7 @@ class _Scheduler:
                 frame.mask, frame.needed_elsewhere = mask, self._needed_elsewhere()
                 self._execute(block)
                 self._leave(block, mask)
-            if machine.work > BUDGET:
+            if machine.work > BUDGET and machine.has_budget:
                 raise self._out_of_budget(mask)
 
     def _needed_elsewhere(self) -> set[str]:

@@ -4,13 +4,14 @@ from labkernels.errors import InvalidSetting
 from labkernels.experiments.checking import noise
 from labkernels.experiments.exercise import CONFLICTS, REQUESTS, SECTORS, Budget, Exercise
 from labkernels.experiments.experiment import Experiment
-from labkernels.experiments.measurement import BANDWIDTH, FLOPS, TIME, Measurement, Metric
+from labkernels.experiments.measurement import BANDWIDTH, CYCLES, FLOPS, TIME, Measurement, Metric
 from labkernels.experiments.parts import DEVICE_COPY, Ceiling, Knob, Peer, PeerAbsent, Values, Variant
 from labkernels.kernel import Launch, blocks_for
 
 __all__ = [
     "BANDWIDTH",
     "CONFLICTS",
+    "CYCLES",
     "DEVICE_COPY",
     "FLOPS",
     "REQUESTS",

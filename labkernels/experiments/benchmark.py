@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from labkernels.errors import InvalidSetting
 from labkernels.experiments import live, sources
 from labkernels.experiments.experiment import Experiment
-from labkernels.experiments.measurement import Timing
+from labkernels.experiments.measurement import Measurement, Timing
 from labkernels.experiments.parts import Peer, Values
 from labkernels.gpu import discovery, worker
 
@@ -54,12 +55,27 @@ def of_best_setting(experiment: Experiment, targets: Mapping[str, float]) -> Ben
         source = sources.Live(experiment, discovery.require_device("A benchmark"))
         best = min(source.measure_all(experiment.points(source.device)), key=lambda m: m.time.median)
         source.forget()
-        again = source.measure(best.point)
-        ratios = {name: again.speed_over(name) for name in again.references}
-        rate = f"{again.value:,.0f} {experiment.metric.unit}"
-        return Result(f"best of {experiment.name}: {again.point}", again.time.median, ratios, targets, rate)
+        return _result("best of ", source.measure(best.point), targets)
 
     return Benchmark(run)
+
+
+def of_setting(experiment: Experiment, targets: Mapping[str, float], **knobs: object) -> Benchmark:
+    def run() -> Result:
+        source = sources.Live(experiment, discovery.require_device("A benchmark"))
+        try:
+            return _result("", source.measure(experiment.point(knobs, source.device)), targets)
+        except InvalidSetting as reason:
+            return Result(f"{experiment.name}: {reason}", 0, {})
+
+    return Benchmark(run)
+
+
+def _result(lead: str, found: Measurement, targets: Mapping[str, float]) -> Result:
+    experiment = found.point.experiment
+    ratios = {name: found.speed_over(name) for name in found.references}
+    rate = f"{found.value:,.0f} {experiment.metric.unit}"
+    return Result(f"{lead}{experiment.name}: {found.point}", found.time.median, ratios, targets, rate)
 
 
 def _time_beside_references(experiment: Experiment, ours: Peer, sizes: Values) -> dict[str, float]:

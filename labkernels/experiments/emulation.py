@@ -5,9 +5,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from labkernels.errors import LabError
+from labkernels.errors import EmulatorLimit, LabError
 from labkernels.experiments.parts import Values
 from labkernels.experiments.point import Point
+from labkernels.kernel import REFERENCE_ARCH
 
 if TYPE_CHECKING:
     from labkernels.emulator.profile import Profile
@@ -34,6 +35,10 @@ def emulate(point: Point) -> "list[Profile] | LabError":
         return found
     small, kept = shrunk(point), _kept.setdefault(point.experiment, {})
     try:
+        if not point.variant.runs_on(REFERENCE_ARCH):
+            raise EmulatorLimit(
+                f"{point.variant.name} needs {point.variant.needs}, and the emulator runs sm_{REFERENCE_ARCH}."
+            )
         bench = point.experiment.workbench(small.problem, np)
         found = [launch.profile(bench.arrays) for launch in small.launches][: point.experiment.explained]
         bench.verify(str(point))

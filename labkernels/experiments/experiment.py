@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from labkernels.errors import ArgumentValueError, InvalidSetting
+from labkernels.errors import ArgumentValueError, InvalidSetting, NeedsAnotherGpu
 from labkernels.experiments import emulation, measurement, sources
 from labkernels.experiments.checking import Workbench
 from labkernels.experiments.measurement import BANDWIDTH, Measurement, Metric
@@ -54,6 +54,8 @@ class Experiment:
     tolerance: float = 0.0  # relative to the largest expected value
     cold_cache: bool = True
     log_scale: bool = False
+    clocked: str | None = None  # an array in which the kernel leaves its own count of cycles, for the metric
+    roofline: Callable[[Values], tuple[float, float]] | None = None  # operations, and the fewest bytes to move
     explained: int | None = None  # how many of a variant's launches to show source and counters for; by default, all
     small: Callable[[Values], Mapping[str, Any]] | None = None  # sizes to emulate; by default the last awkward ones
     folder: Path | None = None  # its own recordings are in `folder / "recordings"`
@@ -113,9 +115,9 @@ class Experiment:
         """Raises InvalidSetting, with the reason, if these knobs cannot run on `device`."""
         settings = self.heeded(self.settings(asked, device))
         point = Point(self, settings, dict(self.problem(Values(**settings), device)))
-        if device.arch < point.variant.min_arch:
-            raise InvalidSetting(
-                f"{point.variant.name} needs sm_{point.variant.min_arch}; the {device.name} is sm_{device.arch}."
+        if not point.variant.runs_on(device.arch):
+            raise NeedsAnotherGpu(
+                f"{point.variant.name} needs {point.variant.needs}; the {device.name} is sm_{device.arch}."
             )
         _ = point.launches
         return point

@@ -89,7 +89,19 @@ def _time_points(points: Sequence[Point], cupy: Any) -> list[Outcome | InvalidSe
     times = dict(zip([*runs, *others], map(Timing.of, samples), strict=True))
     on_host = _time_on_host(experiment, Values(**problem))
     theirs = {name: times.get(name) or on_host.get(name) for name in experiment.reference_names}
-    return [refused.get(point) or Outcome(times[point], theirs, _footprints(point)) for point in points]
+    return [
+        refused.get(point)
+        or Outcome(times[point], theirs, _footprints(point), _cycles(runs[point], bench, experiment.clocked))
+        for point in points
+    ]
+
+
+def _cycles(run: Run, bench: Workbench, clocked: str | None) -> Timing | None:
+    counts = []
+    for _ in range(_HOST_REPEATS if clocked else 0):
+        run()
+        counts.append(bench.arrays[clocked or ""].item())
+    return Timing.of(counts) if counts else None
 
 
 def _time_on_host(experiment: "Experiment", sizes: Values) -> dict[str, Timing]:

@@ -23,6 +23,7 @@ class Metric:
 
 BANDWIDTH = Metric("useful bandwidth", "GB/s", lambda work, seconds: work / seconds / 1e9)
 FLOPS = Metric("arithmetic rate", "TFLOP/s", lambda work, seconds: work / seconds / 1e12)
+CYCLES = Metric("latency", "cycles", lambda steps, cycles: cycles / steps)
 TIME = Metric("time", "µs", lambda work, seconds: seconds * 1e6)
 
 
@@ -53,6 +54,7 @@ class Outcome(NamedTuple):
     time: Timing
     references: dict[str, Timing | None]
     footprints: tuple[Footprint, ...]
+    cycles: Timing | None = None  # as the kernel counted them, in a clocked experiment
 
 
 @dataclass(frozen=True)
@@ -63,14 +65,20 @@ class Measurement:
     time: Timing
     references: dict[str, Timing | None]  # the ceiling and the peers, from the same run
     footprints: tuple[Footprint, ...]
+    cycles: Timing | None
     label: str  # "recorded on ...", with the CPU where a peer ran on one
 
     @property
     def value(self) -> float:
-        return self.value_of(self.time.median)
+        return self.value_of(self.spread.median)
 
-    def value_of(self, seconds: float, metric: Metric | None = None) -> float:
-        return (metric or self.point.experiment.metric).value(self.point.work, seconds)
+    @property
+    def spread(self) -> Timing:
+        """What the metric is worked out from."""
+        return self.cycles or self.time
+
+    def value_of(self, seconds: float) -> float:
+        return self.point.experiment.metric.value(self.point.work, seconds)
 
     def speed_over(self, reference: str) -> float | None:
         """How many times as fast as the ceiling or a peer this is."""

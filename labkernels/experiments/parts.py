@@ -56,7 +56,15 @@ class Variant:
     summary: str = ""
     ignores: Sequence[str] = ()  # knobs that make no difference to it
     min_arch: int = 0
+    max_arch: int | None = None  # for instructions that later GPUs dropped
     color: int | None = None  # its place in the palette; by default, its place in the experiment
+
+    def runs_on(self, arch: int) -> bool:
+        return self.min_arch <= arch <= (self.max_arch or arch)
+
+    @property
+    def needs(self) -> str:
+        return f"sm_{self.min_arch}" + ("" if self.max_arch == self.min_arch else " or newer")
 
 
 class PeerAbsent(Exception):

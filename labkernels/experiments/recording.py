@@ -93,7 +93,12 @@ def read(path: Path) -> Recording:
 
 def _to_json(entry: Entry) -> dict[str, Any]:
     outcome = {"refused": str(entry.outcome)} if isinstance(entry.outcome, InvalidSetting) else entry.outcome._asdict()
-    return {"settings": entry.settings, "hash": entry.fingerprint, "date": entry.date, **outcome}
+    return {
+        "settings": entry.settings,
+        "hash": entry.fingerprint,
+        "date": entry.date,
+        **{key: value for key, value in outcome.items() if value is not None},
+    }
 
 
 def _from_json(point: dict[str, Any]) -> Entry:
@@ -103,6 +108,7 @@ def _from_json(point: dict[str, Any]) -> Entry:
         _timing(point["time"]),
         {name: times and _timing(times) for name, times in point["references"].items()},
         tuple(Footprint(*numbers) for numbers in point["footprints"]),
+        _timing(point["cycles"]) if point.get("cycles") else None,
     )
     return Entry(point["settings"], point["hash"], point["date"], outcome)
 

@@ -97,3 +97,8 @@ def run_on_copies(
     loaded.function(grid, block, for_cupy(args), shared_mem)
     cupy.cuda.Device().synchronize()
     return {index: on_gpu[index].get() for index in regions.written(placed)}
+
+
+@cache
+def multiprocessors(device: int) -> int:
+    return int(cupy.cuda.Device(device).attributes["MultiProcessorCount"])

@@ -1,13 +1,14 @@
 """What every op does with its arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from labkernels.arguments import is_cupy
-from labkernels.errors import ArgumentTypeError, EmulatorLimit
+from labkernels.arguments import bind, is_cupy
+from labkernels.errors import ArgumentTypeError, ArgumentValueError, EmulatorLimit
 from labkernels.gpu import worker
+from labkernels.kernel import REFERENCE_ARCH, Launch
 
 # Within the emulator's own limits, and well within half a minute on two cores.
 _MOST_ELEMENTS, _MOST_BYTES = 1 << 26, 1 << 27
@@ -30,14 +31,38 @@ def require_emulable(op: str, a: np.ndarray) -> None:
         )
 
 
-def in_worker(op: Callable[[Any], Any], a: np.ndarray) -> np.ndarray:
-    return worker.run(_on_a_copy, op, a)
+def in_worker(op: Callable[..., Any], *inputs: np.ndarray) -> np.ndarray:
+    return worker.run(_on_copies, op, *inputs)
 
 
-def _on_a_copy(op: Callable[[Any], Any], a: np.ndarray) -> np.ndarray:
+def _on_copies(op: Callable[..., Any], *inputs: np.ndarray) -> np.ndarray:
     import cupy
 
     try:
-        return np.asarray(op(cupy.asarray(a)).get())
+        return np.asarray(op(*map(cupy.asarray, inputs)).get())
     finally:
         cupy.get_default_memory_pool().free_all_blocks()
+
+
+def emulate(launch: Launch, named: Mapping[str, Any]) -> None:
+    """Our own kernels end, and an op has already judged the size, so the instruction budget is off."""
+    from labkernels.emulator.launch import emulate
+
+    compiled = launch.kernel.compile(REFERENCE_ARCH)
+    emulate(
+        compiled,
+        *launch.configuration,
+        bind(launch.kernel.name, compiled.parameters, launch.arguments(named)),
+        has_budget=False,
+    )
+
+
+def check_out(op: str, out: Any, like: Any, shape: tuple[int, ...]) -> None:
+    if not (is_cupy(out) if is_cupy(like) else isinstance(out, np.ndarray)):
+        raise ArgumentTypeError(f"{op}: the arrays must all be NumPy's, or all CuPy's.")
+    if out.dtype != like.dtype:
+        raise ArgumentTypeError(f"{op}: out must be {like.dtype} like a, not {out.dtype}.")
+    if out.shape != shape:
+        raise ArgumentValueError(f"{op}: out must have shape {shape}, not {out.shape}.")
+    if not out.flags.c_contiguous or not (is_cupy(out) or out.flags.writeable):
+        raise ArgumentValueError(f"{op}: out must be C-contiguous and writeable.")

@@ -90,16 +90,8 @@ def _check(a: Any, out: Any) -> None:
         raise ArgumentValueError(f"transpose takes a 2-D array, not one of shape {a.shape}.")
     if a.dtype.hasobject or a.itemsize not in WORD_TYPES:
         raise ArgumentTypeError(f"transpose takes numbers of 1, 2, 4, 8 or 16 bytes, not {a.dtype}.")
-    if out is None:
-        return
-    if not (is_cupy(out) if is_cupy(a) else isinstance(out, np.ndarray)):
-        raise ArgumentTypeError("transpose: a and out must both be NumPy arrays, or both CuPy arrays.")
-    if out.dtype != a.dtype:
-        raise ArgumentTypeError(f"transpose: out must be {a.dtype} like a, not {out.dtype}.")
-    if out.shape != a.shape[::-1]:
-        raise ArgumentValueError(f"transpose: out must have shape {a.shape[::-1]}, not {out.shape}.")
-    if not out.flags.c_contiguous or not (is_cupy(out) or out.flags.writeable):
-        raise ArgumentValueError("transpose: out must be C-contiguous and writeable.")
+    if out is not None:
+        arrays.check_out("transpose", out, a, a.shape[::-1])
 
 
 def _on_cupy(a: Any, out: Any) -> Any:

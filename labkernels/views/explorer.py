@@ -217,8 +217,9 @@ class Explorer:
         scene = scenes.scene(self.experiment, x, settings, origin.label, self._seen[origin])
         if self.measurement:
             scene = replace(scene, current={list(x.values).index(settings[x.name]): self.measurement})
-        if self.rival.value:
-            scene = replace(scene, rival=scenes.rival_line(self.experiment, x, settings, self.rival.value))
+        variant = self.experiment.variant(settings["variant"])
+        if rival := self.rival.value or scenes.stand_in(variant, origin, [s for _, s in self.source.options]):
+            scene = replace(scene, rival=scenes.rival_line(self.experiment, x, settings, rival))
         if self._figure is None:
             self._figure = LiveFigure(scene)
         self._figure.show(scene)

@@ -1,11 +1,11 @@
 """Choose the measurements that a chart shows."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from labkernels.errors import InvalidSetting
-from labkernels.experiments import Experiment, Knob, Measurement, measurement, sources
+from labkernels.experiments import Experiment, Knob, Measurement, Variant, measurement, sources
 from labkernels.experiments.parts import Settings
 from labkernels.experiments.point import key_of
 from labkernels.experiments.sources import Source
@@ -44,6 +44,13 @@ def rival_line(experiment: Experiment, x: Knob, settings: Settings, source: Sour
     return line
 
 
+def stand_in(variant: Variant, source: Source, offered: Sequence[Source]) -> Source | None:
+    """For a variant that this source's GPU cannot run, a recording from one that can."""
+    if variant.runs_on(source.device.arch):
+        return None
+    return next((other for other in offered if variant.runs_on(other.device.arch)), None)
+
+
 def chart(
     experiment: Experiment, x: str = "variant", gpu: str | None = None, compare: str | None = None, **knobs: object
 ) -> Chart:
@@ -55,6 +62,12 @@ def chart(
     shown = scene(experiment, experiment.knob(x), settings, source.label, known)
     if compare:
         shown = replace(shown, rival=rival_line(experiment, shown.x, settings, sources.choose(experiment, compare)))
+    for variant in () if compare else experiment.variants:
+        if other := stand_in(variant, source, sources.available(experiment)):
+            line = rival_line(experiment, shown.x, {**settings, "variant": variant.name}, other)
+            shown = replace(
+                shown, rival={**shown.rival, **{at: m for at, m in line.items() if m.point.variant is variant}}
+            )
     return Chart(timing_chart.figure(shown), measurement.frame(shown.measurements))
 
 

@@ -103,7 +103,7 @@ def traces(scene: Scene) -> list[Trace]:
 
 
 def _points(name: str, points: Sequence[tuple[int, Measurement]], color: str) -> Trace:
-    spans = [sorted((m.value_of(m.time.low), m.value_of(m.time.high))) for _, m in points]
+    spans = [sorted((m.value_of(m.spread.low), m.value_of(m.spread.high))) for _, m in points]
     values = [m.value for _, m in points]
     return {
         "type": "scatter",
@@ -154,7 +154,9 @@ def _reference(scene: Scene, name: str, rank: int) -> Trace:
 def amount(measurement: Measurement) -> str:
     unit, time = measurement.point.experiment.metric.unit, f"{measurement.time.median * 1e6:,.1f} µs"
     digits = 0 if measurement.value >= 100 else 2
-    return time if unit == "µs" else f"{measurement.value:,.{digits}f} {unit} in {time}"
+    return (
+        time if unit == "µs" else f"{measurement.value:,.{digits}f} {unit}" + f" in {time}" * (not measurement.cycles)
+    )
 
 
 def readout(measurement: Measurement) -> str:

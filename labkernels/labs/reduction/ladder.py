@@ -84,6 +84,7 @@ summation = Experiment(
     reference=lambda p, xp, x: {"out": x["a"].sum().reshape(1)},
     work=lambda p: 4 * p.n,
     explained=1,
+    roofline=lambda p: (p.n, 4 * p.n),
     peers=[Peer("CuPy", partial(_returning, lambda a: a.sum()))],
     folder=HERE,
 )

@@ -49,6 +49,7 @@ saxpy = Experiment(
     work=lambda p: 12 * p.n,
     metric=TIME,
     log_scale=True,
+    roofline=lambda p: (2 * p.n, 12 * p.n),
     peers=[
         Peer("NumPy, one CPU core", _array_code, on_host=True),
         Peer("GPU with transfers", _with_transfers, on_host=True),
