@@ -9,8 +9,15 @@ from labkernels.kernel import Kernel, Launch, blocks_for
 
 MOST_IN_A_BATCH = 65535  # gridDim.z
 _PER_WARP = {8: 4, 16: 1, 32: 1}  # small matrices, by their side
-# Rows, columns, stages, and the cost of an element beside the first's: from a sweep on an H100.
-_HOPPER_TILES = ((128, 256, 4, 1.0), (192, 192, 4, 1.0), (128, 192, 4, 1.04), (128, 128, 6, 1.2))
+# Rows, columns and stages; then the cost of an element beside the first's, where rows start on
+# 128-byte boundaries and where they do not. From a sweep on an H100.
+_HOPPER_TILES = (
+    (128, 256, 4, 1.0, 1.0),
+    (192, 192, 4, 1.0, 1.0),
+    (128, 192, 4, 1.04, 1.13),
+    (128, 128, 6, 1.1, 1.35),
+    (64, 128, 8, 1.6, 1.9),
+)
 _CLUSTER, _BAND = 2, 8
 
 
@@ -70,7 +77,8 @@ def wgmma(p: Product, multiprocessors: int) -> Launch:
         return blocks_for(p.tiles(rows * _CLUSTER, cols), multiprocessors // _CLUSTER)
 
     # A last round that is half empty costs as much as a full one, so the tile is chosen to fill it.
-    rows, cols, stages, _ = min(_HOPPER_TILES, key=lambda t: rounds(t[0], t[1]) * t[0] * t[1] * t[3])
+    cost = 4 if p.n % 64 or p.k % 64 else 3
+    rows, cols, stages, _, _ = min(_HOPPER_TILES, key=lambda t: rounds(*t[:2]) * t[0] * t[1] * t[cost])
     clusters = blocks_for(p.tiles(rows * _CLUSTER, cols), rounds(rows, cols))
     kernel = _kernel("matmul_wgmma", rows, cols, stages, _CLUSTER, options=("--gpu-architecture=sm_90a",))
     maps = (

@@ -10,7 +10,8 @@
 //     producer is fetching the next tile while the consumers store this one.
 //  5. Clusters: two blocks work on tiles one above the other. They need the same tiles of B, so
 //     each fetches half and multicasts it to both.
-//  6. Results leave through shared memory and TMA too, so the consumers do not wait for the stores.
+//  6. Results leave through shared memory and TMA too, a box at a time during the first steps of
+//     the next tile, so that the tensor cores do not wait for them.
 //  7. Tiles are visited in bands, so that the blocks running at one time share their inputs in L2.
 #include <cuda_fp16.h>
 
@@ -97,7 +98,7 @@ matmul_wgmma(const __grid_constant__ TensorMap c, const __grid_constant__ Tensor
   auto advance = [&] { if (++stage == STAGES) stage = 0, parity ^= 1; };
 
   if (group == 0) {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(CONSUMERS == 2 ? 40 : 32));  // the consumers need the registers
+    if (CONSUMERS > 1) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(CONSUMERS == 2 ? 40 : 32));  // the consumers need the registers
     for (int tile = blockIdx.x / CLUSTER; t == 0 && tile < batch * down * across; tile += gridDim.x / CLUSTER) {
       locate(tile);
       for (int step = 0; step < steps; ++step, advance()) {
@@ -110,50 +111,62 @@ matmul_wgmma(const __grid_constant__ TensorMap c, const __grid_constant__ Tensor
       }
     }
   } else {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(CONSUMERS == 2 ? 232 : 160));
+    if (CONSUMERS > 1) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(CONSUMERS == 2 ? 232 : 160));
     float sum[BN / 2];
-    int strip = group - 1, stored = 0;
-    for (int tile = blockIdx.x / CLUSTER; tile < batch * down * across; tile += gridDim.x / CLUSTER) {
-      locate(tile);
-      unsigned previous = 0;
-      for (int step = 0; step < steps; ++step, advance()) {
-        unsigned from = stages + stage * STAGE_BYTES;
-        wait(full + 8 * stage, parity);
-        asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-#pragma unroll
-        for (int p = 0; p < BK / 16; ++p)
-          multiply<BN>(sum, descriptor(from + strip * BOX + p * 32), descriptor(from + CONSUMERS * BOX + p * 2048), step | p);
-        // Leave this step's products running, and hand back the stage of the step before.
-        asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 1;" ::: "memory");
-        if (step > 0 && t < CLUSTER) arrive_in_block(previous, t);
-        previous = empty + 8 * stage;
-      }
-      asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
-#pragma unroll
-      for (float& value : sum) asm volatile("" : "+f"(value)::"memory");  // not to be read before that wait
-      if (t < CLUSTER) arrive_in_block(previous, t);
+    unsigned held[BN / 4], previous = 0;  // the last tile's results, as pairs of halves
+    int strip = group - 1, stored = 0, held_top = -1, held_left = 0, held_matrix = 0;
 
-      // With two boxes for results, a warpgroup fills one while TMA drains the other.
+    auto take_step = [&](int step) {
+      unsigned from = stages + stage * STAGE_BYTES;
+      wait(full + 8 * stage, parity);
+      asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
-      for (int box = 0; box < BN / 64; ++box) {
-        unsigned to = results + (OUTBOXES * strip + stored++ % OUTBOXES) * BOX;
-        if (t == 0) asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(OUTBOXES - 1) : "memory");
-        asm volatile("bar.sync %0, 128;" ::"r"(group) : "memory");
+      for (int p = 0; p < BK / 16; ++p)
+        multiply<BN>(sum, descriptor(from + strip * BOX + p * 32), descriptor(from + CONSUMERS * BOX + p * 2048), step | p);
+      // Leave this step's products running, and hand back the stage of the step before.
+      asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 1;" ::: "memory");
+      if (step > 0 && t < CLUSTER) arrive_in_block(previous, t);
+      previous = empty + 8 * stage;
+      advance();
+    };
+    auto store_box = [&](int box) {
+      unsigned to = results + (OUTBOXES * strip + stored++ % OUTBOXES) * BOX;
+      if (t == 0) asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(OUTBOXES - 1) : "memory");
+      asm volatile("bar.sync %0, 128;" ::"r"(group) : "memory");  // TMA has emptied this box
 #pragma unroll
-        for (int j = 0; j < 4; ++j) {
-          unsigned pairs[4], row = t / 32 * 16 + t % 16, chunk = 2 * j + t % 32 / 16;
-#pragma unroll
-          for (int e = 0; e < 4; ++e)
-            asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pairs[e]) : "f"(sum[32 * box + 8 * j + 2 * e]), "f"(sum[32 * box + 8 * j + 2 * e + 1]));
-          asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
-                       ::"r"(to + row * 128 + (chunk ^ row % 8) * 16), "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3]) : "memory");
-        }
-        asm volatile("fence.proxy.async.shared::cta; bar.sync %0, 128;" ::"r"(group) : "memory");  // TMA must see those stores
-        if (t == 0)
-          asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4]; cp.async.bulk.commit_group;"
-                       ::"l"(&c), "r"(left + 64 * box), "r"(top + 64 * strip), "r"(matrix), "r"(to) : "memory");
+      for (int j = 0; j < 4; ++j) {
+        unsigned *pairs = held + 16 * box + 4 * j, row = t / 32 * 16 + t % 16, chunk = 2 * j + t % 32 / 16;
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
+                     ::"r"(to + row * 128 + (chunk ^ row % 8) * 16), "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3]) : "memory");
       }
+      asm volatile("fence.proxy.async.shared::cta; bar.sync %0, 128;" ::"r"(group) : "memory");  // TMA must see those stores
+      if (t == 0)
+        asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4]; cp.async.bulk.commit_group;"
+                     ::"l"(&c), "r"(held_left + 64 * box), "r"(held_top), "r"(held_matrix), "r"(to) : "memory");
+    };
+    auto store_held = [&] {
+#pragma unroll
+      for (int box = 0; box < BN / 64; ++box) store_box(box);
+      held_top = -1;
+    };
+
+    for (int tile = blockIdx.x / CLUSTER; tile < batch * down * across; tile += gridDim.x / CLUSTER) {
+      int step = 0;
+      if (CONSUMERS <= 2 && held_top >= 0)
+#pragma unroll
+        for (int box = 0; box < BN / 64; ++box) take_step(step++), store_box(box);
+      while (step < steps) take_step(step++);
+      locate(tile);
+      asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+      if (t < CLUSTER) arrive_in_block(previous, t);
+#pragma unroll
+      for (int i = 0; i < BN / 4; ++i)
+        asm volatile("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(held[i]) : "f"(sum[2 * i]), "f"(sum[2 * i + 1]));
+      held_top = top + 64 * strip, held_left = left, held_matrix = matrix;
+      // Three consumers have no registers to hold results in, and a short K no steps to hide them behind.
+      if (CONSUMERS > 2 || steps < BN / 64) store_held();
     }
+    if (CONSUMERS <= 2 && held_top >= 0) store_held();
     if (t == 0) asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
   }
   // A block's shared memory must outlive the other block's last signal to it.

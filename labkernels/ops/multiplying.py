@@ -17,7 +17,7 @@ from labkernels.ops.matmul_plans import Product
 _FIRST_WITH_TENSOR_CORES = 70
 _EMULATED_MULTIPROCESSORS = 16
 # By element size, the emulator's seconds for one multiply-add and for one step along K, on two cores.
-_EMULATOR_COSTS = {4: (6e-9, 6e-4), 2: (2e-9, 2e-4)}
+_EMULATOR_COSTS = {4: (7e-9, 3e-4), 2: (3.5e-9, 1e-4)}
 _EMULATOR_SECONDS = 30
 _MOST_REMEMBERED = 1024
 _ready: dict[tuple[Any, ...], Callable[[], None]] = {}
