@@ -1,4 +1,5 @@
 import html
+from dataclasses import replace
 
 import pytest
 from helpers import EXPERIMENTS, SMALL_GPU, scaling
@@ -6,6 +7,7 @@ from helpers import EXPERIMENTS, SMALL_GPU, scaling
 import labkernels as lk
 from labkernels.compiler import toolkit
 from labkernels.experiments import Knob, emulation, recorder
+from labkernels.gpu import discovery
 from labkernels.labs import memory_hierarchy
 from labkernels.labs.matmul import matmul
 from labkernels.labs.tensor_cores import accumulation_error, tensor_cores
@@ -161,6 +163,11 @@ def test_a_rung_that_cannot_run_here_says_so_and_shows_its_recording(fake_gpu):
     recorded = lk.explore(tensor_cores, variant="wgmma", gpu="H100")
     assert recorded.measurement.source == "recorded"
     assert "the emulator runs sm_80" in recorded.warps.html.value
+
+
+def test_a_gpu_with_no_tensor_cores_gets_the_recorded_chart(monkeypatch):
+    monkeypatch.setattr(discovery, "live_device", lambda: replace(SMALL_GPU, arch=61))
+    assert list(lk.chart(tensor_cores).data["source"]) == ["recorded"] * 6
 
 
 def test_padding_by_one_is_explained(no_gpu):

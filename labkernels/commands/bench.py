@@ -26,7 +26,11 @@ def main(args: argparse.Namespace) -> int:
         machine = {"gpu": device and asdict(device), "cpu": cpu, "compiler": str(toolkit.load())}
         print(json.dumps({"format": 1, "source": "measured", **machine, "skipped": skipped, "results": rows}, indent=1))
         return 0
-    gpu = f"{device.name}, driver {device.driver}" if device else f"no GPU ({skipped} benchmarks skipped)"
+    gpu = (
+        f"{device.name}, driver {device.driver}"
+        if device
+        else "no GPU" + f" ({skipped} benchmarks need one)" * bool(skipped)
+    )
     print(f"Measured with {gpu}; {cpu}; {toolkit.load()}.")
     print("A ratio is our speed over theirs; its target is in brackets.")
     width = min(max(len(result.case) for result in results), 50)
@@ -39,6 +43,6 @@ def _ratios(result: Result) -> str:
     cells = []
     for name, ratio in result.ratios.items():
         target = result.targets.get(name)
-        verdict = f" [{target:.3g}{', MISSED' * (name in result.missed)}]" if target else ""
+        verdict = f" [{round(target, 3):g}{', MISSED' * (name in result.missed)}]" if target else ""
         cells.append(f"{name} absent" if ratio is None else f"{ratio:,.3f} x {name}{verdict}")
     return "; ".join(cells)

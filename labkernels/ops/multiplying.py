@@ -25,15 +25,15 @@ _ready: dict[tuple[Any, ...], Callable[[], None]] = {}
 
 def matmul(a: Any, b: Any, out: Any = None) -> Any:
     """`a @ b` for float32 or float16 matrices, or stacks of them that broadcast. Sums are in float32."""
+    if type(a) is type(b) is type(out) and is_cupy(a) and (ready := _ready.get(_key(a, b, out))):
+        ready()
+        return out
     stack = _check(a, b)
     shape = (*stack, a.shape[-2], b.shape[-1])
     if out is not None:
         arrays.check_out("matmul", out, a, shape)
     if is_cupy(a):
-        gpu = launch_module()
-        device = gpu.current_device()
-        out = gpu.cupy.empty(shape, a.dtype) if out is None else out
-        return _multiply(gpu.cupy, a, b, out, gpu.architecture(device), gpu.multiprocessors(device), _launch)
+        return _on_cupy(a, b, launch_module().cupy.empty(shape, a.dtype) if out is None else out)
     if discovery.live_device():
         result = arrays.in_worker(matmul, a, b)
     else:
@@ -125,14 +125,27 @@ def _overlap(x: Any, y: Any) -> bool:
     return is_cupy(x) and x.data.ptr < y.data.ptr + y.nbytes and y.data.ptr < x.data.ptr + x.nbytes
 
 
-def _launch(launch: Launch, named: dict) -> None:
-    """A launch that has been checked once is remembered with its addresses, and holds no array alive."""
-    key = (launch, launch_module().current_device(), *(array.data.ptr for array in named.values()))
-    if (ready := _ready.get(key)) is None:
+def _key(*operands: Any) -> tuple[Any, ...]:
+    return launch_module().current_device(), *((x.data.ptr, x.shape, x.strides, x.dtype) for x in operands)
+
+
+def _on_cupy(a: Any, b: Any, out: Any) -> Any:
+    gpu, key = launch_module(), _key(a, b, out)
+    if ready := _ready.get(key):
+        ready()
+        return out
+
+    def run(launch: Launch, named: dict) -> None:
         prepared = launch.prepare(named)
-        grid, block, args, shared = prepared.args
-        by_address = tuple(np.uint64(arg.data.ptr) if is_cupy(arg) else arg for arg in args)
-        if len(_ready) >= _MOST_REMEMBERED:
-            _ready.clear()
-        _ready[key] = ready = partial(prepared.func, grid, block, by_address, shared)
-    ready()
+        prepared()
+        # Where this one launch is the whole job, remember it: by addresses, so as to keep no array alive.
+        if all(
+            (x.data.ptr, x.nbytes) == (y.data.ptr, y.nbytes) for x, y in zip(named.values(), (a, b, out), strict=True)
+        ):
+            grid, block, args, shared = prepared.args
+            by_address = tuple(np.uint64(arg.data.ptr) if is_cupy(arg) else arg for arg in args)
+            if len(_ready) >= _MOST_REMEMBERED:
+                _ready.clear()
+            _ready[key] = partial(prepared.func, grid, block, by_address, shared)
+
+    return _multiply(gpu.cupy, a, b, out, gpu.architecture(key[0]), gpu.multiprocessors(key[0]), run)

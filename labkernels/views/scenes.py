@@ -56,6 +56,8 @@ def chart(
 ) -> Chart:
     """A plain chart of every variant along the knob `x`. `compare` names a recorded GPU to draw as well."""
     source = sources.choose(experiment, gpu)
+    if not any(variant.runs_on(source.device.arch) for variant in experiment.variants):
+        source = stand_in(experiment.variants[0], source, sources.available(experiment)) or source
     settings = experiment.settings(knobs, source.device)
     points = experiment.points(source.device, sorted({"variant", x}), **settings)
     known = {key_of(m.point.settings): m for m in source.measure_all(points)}

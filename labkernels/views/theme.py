@@ -26,7 +26,7 @@ STYLE = """<style>
 .labkernels-profile .poor { background: rgba(213, 94, 0, 0.3); font-weight: bold; }
 .labkernels-profile .total { border-top: 1px solid gray; font-weight: bold; }
 .labkernels-code { overflow-x: auto; }
-.labkernels-code pre { line-height: 1.35; margin: 0; white-space: pre; font-size: 12.5px; }
+.labkernels-code pre { line-height: 1.35; margin: 0; white-space: pre !important; font-size: 12.5px !important; }
 .labkernels-code pre span[style*="padding-left"] { margin-right: 8px; user-select: none; }
 .js-plotly-plot text[style*="fill: rgb(128, 128, 128)"] { fill: var(--jp-ui-font-color1, gray) !important; }
 </style>"""

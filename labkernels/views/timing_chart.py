@@ -48,9 +48,12 @@ def figure(scene: Scene) -> go.Figure:
 
 def layout(scene: Scene) -> dict[str, Any]:
     metric = scene.experiment.metric
-    held = "".join(f" · {name} {value}" for name, value in scene.held.items())
+    held = " · ".join(f"{name} {value}" for name, value in scene.held.items())
+    fits_one_line = len(scene.label + held) < 90
+    small_print = (" · " if fits_one_line else "</sup><br><sup>").join(map(escape, filter(None, (scene.label, held))))
     return {
-        "title.text": f"{escape(scene.experiment.title)}<br><sup>{escape(scene.label + held)}</sup>",
+        "title.text": f"{escape(scene.experiment.title)}<br><sup>{small_print}</sup>",
+        "margin.t": 60 if fits_one_line else 90,
         "xaxis.title.text": escape(scene.x.title) if scene.x.name != "variant" else "",
         "xaxis.tickvals": list(range(len(scene.x.values))),
         "xaxis.ticktext": [escape(str(value)) for value in scene.x.values],
