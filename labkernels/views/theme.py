@@ -20,7 +20,7 @@ STYLE = """<style>
 .labkernels-profile.labkernels-profile { margin: 6px 0; table-layout: auto; border-collapse: collapse; }
 .labkernels-profile.labkernels-profile :is(td, th) { padding: 1px 7px; text-align: right; line-height: 1.35; }
 .labkernels-profile.labkernels-profile th { max-width: 5em; white-space: normal; vertical-align: bottom; }
-.labkernels-profile.labkernels-profile .code { text-align: left; white-space: pre; max-width: none; }
+.labkernels-profile.labkernels-profile .code { text-align: left; white-space: pre-wrap; max-width: none; }
 .labkernels-profile td.code { font-family: var(--jp-code-font-family, monospace); }
 .labkernels-profile .line { color: gray; }
 .labkernels-profile .poor { background: rgba(213, 94, 0, 0.3); font-weight: bold; }
