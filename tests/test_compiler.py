@@ -39,6 +39,7 @@ def test_an_error_shows_the_learners_line():
 @pytest.mark.parametrize(
     ("source", "name", "message"),
     [
+        ("\n\0" + SCALE, "scale", "line 2.*NUL"),
         (SCALE, "scal", "It defines: scale"),
         ("void k() {}", "k", "line 1|__global__"),
         ("template <int N> __global__ void k() {}", "k", "needs its arguments"),

@@ -15,6 +15,7 @@ from typing import Any
 import platformdirs
 
 from labkernels.compiler import diagnostics, pasted, signature, text, toolkit
+from labkernels.errors import CompileError
 from labkernels.files import write_atomically
 
 CODE_OPTIONS = ("--std=c++17",)
@@ -116,6 +117,10 @@ def users_headers(source: str, options: Sequence[str]) -> tuple[tuple[str, str],
 
 def _run_nvrtc(unit: Unit, flags: list[str]) -> dict[str, str]:
     from cuda.bindings import nvrtc
+
+    if "\0" in unit.source:  # NVRTC would stop reading there, and say nothing
+        line = unit.source.partition("\0")[0].count("\n") + 1
+        raise CompileError(f"line {line}: the source holds a NUL character. Save it as plain UTF-8 text.", line)
 
     def fetch(get_size: Any, get: Any) -> bytes:
         buffer = bytearray(get_size(program)[1])
