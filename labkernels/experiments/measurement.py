@@ -106,7 +106,10 @@ def frame(measurements: Iterable[Measurement]) -> "pd.DataFrame":
     import pandas as pd
 
     rows = [{key: _rounded(value) for key, value in m.row().items()} for m in measurements]
-    return pd.DataFrame(rows).convert_dtypes(convert_floating=False)
+    table = pd.DataFrame(rows)
+    # A knob that some variants ignore has gaps, which would turn its whole numbers into floats.
+    whole = {name for row in rows for name, value in row.items() if isinstance(value, int)}
+    return table.astype(dict.fromkeys(whole - {n for row in rows for n in row if isinstance(row[n], float)}, "Int64"))
 
 
 def _rounded(value: Any) -> Any:

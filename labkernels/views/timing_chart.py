@@ -169,5 +169,9 @@ def readout(measurement: Measurement) -> str:
     for name in measurement.references:
         if speed := measurement.speed_over(name):
             is_ceiling = ceiling is not None and name == ceiling.name
-            parts.append(f"{speed:.0%} of {name}" if is_ceiling else f"{speed:.{0 if speed >= 10 else 2}f}× {name}")
+            parts.append(f"{_brief(100 * speed)}% of {name}" if is_ceiling else f"{_brief(speed)}× {name}")
     return " · ".join([*parts, measurement.label])
+
+
+def _brief(number: float) -> str:
+    return f"{number:.0f}" if number >= 10 else f"{number:.2f}" if number >= 0.1 else f"{number:.2g}"
