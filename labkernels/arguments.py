@@ -17,7 +17,8 @@ Shape = int | Sequence[int]
 
 # The same on every GPU that CUDA 12 and 13 support.
 MAX_BLOCK_THREADS = 1024
-_MAX_SHAPE = {"block": (1024, 1024, 64), "grid": (2**31 - 1, 65535, 65535)}
+MAX_GRID_YZ = 65535
+_MAX_SHAPE = {"block": (1024, 1024, 64), "grid": (2**31 - 1, MAX_GRID_YZ, MAX_GRID_YZ)}
 # Element types that NumPy lacks, or that C++ uses for plain bytes.
 _STAND_INS = {"bfloat16": {"uint16"}, "pointer": {"uint64", "int64"}, "int8": {"bytes"}, "uint8": {"bool"}}
 

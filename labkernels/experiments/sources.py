@@ -115,9 +115,13 @@ class Untimed(Source):
         return InvalidSetting("Timing needs a GPU or a recording, and there is neither.")
 
 
+def available_or_untimed(experiment: "Experiment") -> list[Source]:
+    return available(experiment) or [Untimed()]
+
+
 def any_device(experiment: "Experiment") -> Device:
     """A GPU to work out sizes for."""
-    return [*available(experiment), Untimed()][0].device
+    return available_or_untimed(experiment)[0].device
 
 
 def batches(points: Sequence[Point], size: int = POINTS_PER_CALL) -> Iterator[list[Point]]:

@@ -4,10 +4,11 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from labkernels.arguments import MAX_GRID_YZ
 from labkernels.gpu.tensor_map import TensorMap
 from labkernels.kernel import Kernel, Launch, blocks_for
 
-MOST_IN_A_BATCH = 65535  # gridDim.z
+MOST_IN_A_BATCH = MAX_GRID_YZ
 _PER_WARP = {8: 4, 16: 1, 32: 1}  # small matrices, by their side
 # Rows, columns and stages; then the cost of an element beside the first's, where rows start on
 # 128-byte boundaries and where they do not. From a sweep on an H100.
@@ -106,7 +107,7 @@ def best(p: Product, itemsize: int, arch: int, multiprocessors: int) -> Launch:
 
     if is_small_batch(p, itemsize, arch):
         return small_batch(p.m, p.batch)
-    is_medium = fills_the_gpu(64, 64, 0.75) or p.n > 32 * 65535
+    is_medium = fills_the_gpu(64, 64, 0.75) or p.n > 32 * MAX_GRID_YZ
     if itemsize == 4:
         if fills_the_gpu(128, 128, 1.5):
             return warp_tiles(p, (128, 128), 8, (64, 64), (16, 8))

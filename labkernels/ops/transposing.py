@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from labkernels.arguments import is_cupy
+from labkernels.arguments import MAX_GRID_YZ, is_cupy
 from labkernels.errors import ArgumentTypeError, ArgumentValueError
 from labkernels.gpu import discovery
 from labkernels.kernel import WORD_TYPES, Kernel, Launch, blocks_for, launch_module
 from labkernels.ops import arrays
 
 _SECTOR, _WIDEST = 32, 16
-_MAX_GRID_Y = 65535
 _MOST_REMEMBERED = 4096
 # Launches that have passed every check, under all that the checks depend on.
 _ready: dict[tuple[Any, ...], tuple[Callable[..., None], Any, Any, tuple[Any, ...], int]] = {}
@@ -47,7 +46,7 @@ def plan(rows: int, cols: int, itemsize: int, source: int = 0, target: int = 0) 
         store, skew = widest, _SECTOR // itemsize if (rows * itemsize | target) % _SECTOR else 0
     threads = min(threads, tile_rows // store * tile_cols)
     down, across = blocks_for(rows + max(skew - 1, 0), tile_rows), blocks_for(cols, tile_cols)
-    layers = blocks_for(across, _MAX_GRID_Y)
+    layers = blocks_for(across, MAX_GRID_YZ)
     kernel = _kernel(itemsize, tile_rows, tile_cols, threads, load, store, skew)
     return Launch(kernel, (down, blocks_for(across, layers), layers), threads, ("out", "a", rows, cols))
 

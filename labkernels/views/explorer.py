@@ -49,7 +49,7 @@ class Explorer:
         self._background = LatestOnly()
         self._drawing = threading.RLock()
 
-        offered = sources.available(experiment) or [sources.Untimed()]
+        offered = sources.available_or_untimed(experiment)
         chosen = sources.pick(experiment, offered, gpu)
         settings = experiment.settings(knobs, chosen.device)
         self.knobs = {knob.name: _control(knob, settings[knob.name]) for knob in experiment.all_knobs}
